@@ -1,0 +1,1 @@
+"""Many cases: finding, running, resuming and reporting."""

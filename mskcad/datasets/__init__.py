@@ -1,0 +1,1 @@
+"""Training data without torch: case lists, folds, metrics, label rules and the shoulder simulator."""

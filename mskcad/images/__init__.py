@@ -1,0 +1,1 @@
+"""Reading, geometry, calibration and writing."""

@@ -1,0 +1,1 @@
+"""The model folder, its two runtimes and the starter models."""

@@ -1,0 +1,1 @@
+"""The lumbar CT pipeline: a scan in, labels and measurements out."""

@@ -1,0 +1,1 @@
+"""The shoulder ultrasound pipeline: an image in, an outline and measurements out."""
