@@ -1,0 +1,91 @@
+"""Named, cited limits for a narrow lumbar canal. A set is a TOML file that users can copy and edit."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mskcad.errors import InputRefused
+from mskcad.spine.results import Finding, Kind, Level
+
+SETS_FOLDER = Path(__file__).with_name("threshold_sets")
+DEFAULT_SET = "standard"
+
+Text = Annotated[str, Meta(min_length=1)]
+Measure = Literal[
+    "canal_area_mm2", "canal_ap_mm", "canal_transverse_mm", "sac_area_mm2", "sac_ap_mm", "canal_body_ratio"
+]
+LumbarLevel = Annotated[str, Meta(pattern=r"^(L[1-6]|T12-L1|L[1-5]-L[2-6]|L[4-6]-S1)$")]
+
+_WORDS = {
+    "canal_area_mm2": ("canal area", " mm²"),
+    "canal_ap_mm": ("canal AP", " mm"),
+    "canal_transverse_mm": ("canal width", " mm"),
+    "sac_area_mm2": ("sac area", " mm²"),
+    "sac_ap_mm": ("sac AP", " mm"),
+    "canal_body_ratio": ("canal-to-body ratio", ""),
+}
+
+
+class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Limits for one measure, at pedicles (developmental narrowing) or at discs (degenerative)."""
+
+    measure: Measure
+    at: Kind
+    # Each grade, and the value below which it applies.
+    below: Annotated[dict[Text, Annotated[float, Meta(gt=0, lt=1e6)]], Meta(min_length=1)]
+    source: Text
+    # Empty for every lumbar level.
+    levels: tuple[LumbarLevel, ...] = ()
+
+    def judge(self, value: float, *, known_lumbar: bool) -> Finding:
+        crossed = sorted((limit, grade) for grade, limit in self.below.items() if value < limit)
+        limit, grade = crossed[0] if crossed else (max(self.below.values()), "within limit")
+        measure, unit = _WORDS[self.measure]
+        comparison = f"{measure} {'under' if crossed else 'at least'} {limit:g}{unit}"
+        return Finding(
+            measure=self.measure,
+            narrowing="developmental" if self.at == "pedicle" else "degenerative",
+            grade=grade,
+            severity=len(crossed),
+            text=f"{grade}{'' if known_lumbar else ', if lumbar'} ({comparison})",
+            source=self.source,
+        )
+
+
+class ThresholdSet(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Text
+    description: str = ""
+    rules: Annotated[tuple[Rule, ...], Meta(min_length=1)]
+
+    def findings(self, level: Level, *, named: bool, grade_sac: bool) -> Iterator[Finding]:
+        """Hold a level against each rule that applies to it. Thoracic and sacral levels have none."""
+        if named and "L" not in level.name:
+            return
+        for rule in self.rules:
+            value = getattr(level, rule.measure)
+            applies = rule.at == level.kind and (not rule.levels or level.name in rule.levels)
+            if applies and value is not None and (grade_sac or not rule.measure.startswith("sac")):
+                yield rule.judge(value, known_lumbar=named)
+
+
+def built_in_sets() -> list[str]:
+    """The names that `load_thresholds` knows, the default first."""
+    return sorted((path.stem for path in SETS_FOLDER.glob("*.toml")), key=lambda name: (name != DEFAULT_SET, name))
+
+
+def load_thresholds(name_or_path: str | Path = DEFAULT_SET) -> ThresholdSet:
+    """Read a built-in set by its name, or a user's TOML file."""
+    known = built_in_sets()
+    path = SETS_FOLDER / f"{name_or_path}.toml" if name_or_path in known else Path(name_or_path)
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=ThresholdSet)
+    except OSError as error:
+        raise InputRefused(
+            f"The thresholds '{name_or_path}' are neither a built-in set ({', '.join(known)}) "
+            f"nor a file that can be read: {error.strerror}."
+        ) from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputRefused(f"{path} is not a valid threshold set: {error}.") from error
