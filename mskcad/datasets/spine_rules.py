@@ -1,0 +1,102 @@
+"""Rule-derived body and canal labels, from whole-vertebra labels such as VerSe's.
+
+Arrays are axial stacks with 1 mm pixels, as `spine_slices.at_one_mm` makes them.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from mskcad.spine.labels import BODY, CANAL_OR_SAC, UNLABELLED
+
+Mask = NDArray[np.bool_]
+
+RING_AREA_MM2 = (120, 600)
+# A cupped endplate also encloses a hole, but in the middle of the body.
+RING_BEHIND_BODY_MM = 15
+LONGEST_GAP_MM = 28
+CUT_BEHIND_CANAL_FRONT_MM = 3
+BODY_ERODE_MM, BODY_REGROW_MM = 4, 8
+
+
+def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> tuple[NDArray[np.uint8], list[int]]:
+    """Labels, and the slices on which bone closes around the canal.
+
+    Slices beyond the end rings, or in a gap too long to bridge, are `UNLABELLED`.
+    """
+    spacing = (slice_mm, 1.0, 1.0)
+    boxes = {value: box for value, box in enumerate(ndimage.find_objects(vertebrae_zyx), 1) if box}
+    rings: dict[int, Mask] = {}
+    for value, box in boxes.items():
+        rings |= _rings(vertebrae_zyx == value, box, spacing)
+
+    canal = np.zeros(vertebrae_zyx.shape, bool)
+    for index, ring in rings.items():
+        canal[index] = ring
+    for low, high in pairwise(sorted(rings)):
+        if (high - low) * slice_mm <= LONGEST_GAP_MM:
+            for index in range(low + 1, high):
+                canal[index] = _blend(rings[low], rings[high], (index - low) / (high - low))
+    canal &= vertebrae_zyx == 0
+
+    known = canal.any(axis=(1, 2))
+    front = np.where(known, canal.any(axis=2).argmax(axis=1) + CUT_BEHIND_CANAL_FRONT_MM, canal.shape[1])
+    in_front = np.arange(canal.shape[1])[None, :, None] < front[:, None, None]
+    cut = np.where(in_front, vertebrae_zyx, 0)
+    labels = np.where(canal, np.uint8(CANAL_OR_SAC), np.uint8(0))
+    for value, box in boxes.items():
+        labels[box][_body(cut[box] == value, spacing)] = BODY
+    labels[~known] = UNLABELLED
+    return labels, sorted(rings)
+
+
+def largest_piece(mask: Mask) -> Mask:
+    """The largest connected part of a mask; empty for an empty one."""
+    pieces, count = ndimage.label(mask)
+    return pieces == 1 + np.bincount(pieces.ravel())[1:].argmax() if count else mask
+
+
+def opened(mask: Mask, radius_px: float) -> Mask:
+    """What a disc of that radius can reach from inside."""
+    core = ndimage.distance_transform_edt(mask) > radius_px
+    return mask & (ndimage.distance_transform_edt(~core) <= radius_px + 0.5) if core.any() else core
+
+
+def _depth_mm(mask: Mask, spacing: tuple[float, ...]) -> NDArray[np.float64]:
+    return ndimage.distance_transform_edt(np.pad(mask, 1), sampling=spacing)[1:-1, 1:-1, 1:-1]
+
+
+def _rings(vertebra: Mask, box: tuple[slice, ...], spacing: tuple[float, ...]) -> dict[int, Mask]:
+    depth = _depth_mm(vertebra[box], spacing)
+    body_y = box[1].start + ndimage.center_of_mass(depth > 0.7 * depth.max())[1]
+    rings = {}
+    for index in range(box[0].start, box[0].stop):
+        holes, count = ndimage.label(ndimage.binary_fill_holes(vertebra[index]) & ~vertebra[index])
+        for hole in (holes == number for number in range(1, count + 1)):
+            if not RING_AREA_MM2[0] <= hole.sum() <= RING_AREA_MM2[1]:
+                continue
+            ring = largest_piece(opened(hole, 2))
+            if ring.any() and ndimage.center_of_mass(ring)[0] >= body_y + RING_BEHIND_BODY_MM:
+                rings[index] = ring
+    return rings
+
+
+def _blend(low: Mask, high: Mask, share: float) -> Mask:
+    """A shape between two rings. Aligning their centres first stops it from shrinking where the canal slants."""
+    centres = np.array([ndimage.center_of_mass(ring) for ring in (low, high)])
+    weights = np.array([1 - share, share])
+    distance = np.zeros(low.shape)
+    for ring, centre, weight in zip((low, high), centres, weights, strict=True):
+        signed = ndimage.distance_transform_edt(ring) - ndimage.distance_transform_edt(~ring)
+        distance += weight * ndimage.shift(signed, weights @ centres - centre, order=1, mode="nearest")
+    return distance > 0
+
+
+def _body(vertebra: Mask, spacing: tuple[float, ...]) -> Mask:
+    """The thick part of a vertebra, without the stubs of its pedicles and processes."""
+    core = largest_piece(_depth_mm(vertebra, spacing) > BODY_ERODE_MM)
+    return (
+        vertebra & (ndimage.distance_transform_edt(~core, sampling=spacing) <= BODY_REGROW_MM) if core.any() else core
+    )
