@@ -1,13 +1,13 @@
 """The contents of `model.json`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
 FORMAT_VERSION = 1
 
 Task = Literal["spine", "tendon"]
-Part = Literal["segmenter", "classifier"]
+Part = Literal["segmenter", "classifier", "view_check"]
 Side = Annotated[int, Meta(ge=16, le=2048)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
@@ -55,6 +55,13 @@ class ClassifierCard(Struct, frozen=True, kw_only=True):
     classes: Annotated[tuple[str, ...], Meta(min_length=2)]
 
 
+class ViewCheckCard(Struct, frozen=True, kw_only=True):
+    """A network that takes the segmenter's input and gives the probability that it shows the expected anatomy."""
+
+    network: NetworkCard
+    threshold: Probability
+
+
 class Score(Struct, frozen=True, kw_only=True):
     """One figure, from `n` units (patients, images) that training never saw; `on` says which and how."""
 
@@ -78,6 +85,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     task: Task
     segmenter: SegmenterCard
     classifier: ClassifierCard | None = None
+    view_check: ViewCheckCard | None = None
     trained_on: str
     labelled_by: str
     licence: str
@@ -92,11 +100,11 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     @property
     def parts(self) -> tuple[Part, ...]:
         """The networks that the folder holds."""
-        return ("segmenter", "classifier") if self.classifier else ("segmenter",)
+        return tuple(part for part in get_args(Part) if getattr(self, part))
 
     def network(self, part: Part) -> NetworkCard:
         """The description of one of `parts`."""
-        described = self.segmenter if part == "segmenter" else self.classifier
+        described: SegmenterCard | ClassifierCard | ViewCheckCard | None = getattr(self, part)
         if described is None:
-            raise ValueError(f"The model {self.name!r} has no classifier.")
+            raise ValueError(f"The model {self.name!r} has no {part}.")
         return described.network

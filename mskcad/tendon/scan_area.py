@@ -1,0 +1,158 @@
+"""Finding the scan, or each of its side-by-side panes, among a screenshot's borders, banners and text."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from mskcad.images.ultrasound import Ultrasound
+
+SMALLEST_SIDE_PX = 24
+# The image is judged in cells, this many along its shorter side. Text and grey bars are under CORE_CELLS thick.
+CELLS = 64
+CORE_CELLS = 7
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels. Its ends are exclusive."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """Rows and columns, to index a frame with."""
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def shape_yx(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def area(self) -> int:
+        return self.shape_yx[0] * self.shape_yx[1]
+
+    def overlap(self, other: "Box") -> int:
+        """How many pixels lie in both boxes."""
+        width = min(self.right, other.right) - max(self.left, other.left)
+        return max(width, 0) * max(min(self.bottom, other.bottom) - max(self.top, other.top), 0)
+
+    def moved(self, x: int, y: int) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
+
+def find_panes(ultrasound: Ultrasound) -> tuple[Box, ...]:
+    """The scan areas from left to right: one for most images, and the same for every frame of a cine."""
+    frames = ultrasound.frames
+    grey = frames[:: max(1, len(frames) // 8)].max(axis=0)
+    rows, columns = grey.shape
+    regions = [
+        Box(max(r.left, 0), max(r.top, 0), min(r.right, columns), min(r.bottom, rows)) for r in ultrasound.regions
+    ]
+    windows = _apart([box for box in regions if min(box.shape_yx) >= SMALLEST_SIDE_PX]) or [Box(0, 0, columns, rows)]
+    panes = [pane.moved(w.left, w.top) for w in windows for pane in _scan_areas(grey[w.slices])]
+    return tuple(sorted(panes))
+
+
+def _scan_areas(grey: NDArray[np.uint8]) -> list[Box]:
+    """Tissue is speckled, while what a scanner draws around it is flat or thin."""
+    whole = Box(0, 0, grey.shape[1], grey.shape[0])
+    if min(grey.shape) < 2 * SMALLEST_SIDE_PX:
+        return [whole]
+    step = max(1, min(grey.shape) // 200)
+    along_rows = _change(grey.T, step).T > 0
+    # JPEG ripples must not bridge the gap between two panes. Tissue changes far more with depth than they do.
+    along_columns = _change(grey, step) > 2
+    boxes = _apart([_grown(core, along_rows, along_columns) for core in _cores(along_rows)])
+    if not boxes or boxes[0].area < 0.04 * whole.area:
+        return [whole]
+    largest = boxes[0]
+    if largest.shape_yx[1] > 0.97 * whole.right and largest.top < 0.03 * whole.bottom:
+        # No frame: what is flat at the bottom is the bone's shadow.
+        return _split_at_seam(grey, whole)
+    panes = [box for box in boxes if _is_partner(box, largest)]
+    if len(panes) == 1:
+        return _split_at_seam(grey, largest)
+    return panes
+
+
+def _change(grey: NDArray[np.uint8], step: int) -> NDArray[np.uint8]:
+    """How much each pixel differs from the one `step` rows below."""
+    change = np.zeros_like(grey)
+    change[:-step] = np.maximum(grey[step:], grey[:-step]) - np.minimum(grey[step:], grey[:-step])
+    return change
+
+
+def _cores(speckled: NDArray[np.bool_]) -> list[Box]:
+    """A small box in the thick of each of the largest speckled patches."""
+    cell = max(2, min(speckled.shape) // CELLS)
+    share = np.asarray(Image.fromarray(np.ascontiguousarray(speckled).view(np.uint8) * np.uint8(255)).reduce(cell))
+    thick = ndimage.minimum_filter(share > 64, CORE_CELLS, mode="constant")
+    patches, _ = ndimage.label(thick)
+    cores = []
+    for label in np.argsort(np.bincount(patches.ravel())[1:])[::-1][:4] + 1:
+        rows, columns = np.nonzero(patches == label)
+        # The patch may span two panes, so each of its halves gets a core.
+        for index in np.argsort(columns, kind="stable")[[len(columns) // 4, 3 * len(columns) // 4]]:
+            x, half = int(columns[index]), CORE_CELLS // 2
+            y = int(np.median(rows[columns == x]))
+            cores.append(Box(max(x - half, 0) * cell, max(y - half, 0) * cell, (x + half) * cell, (y + half) * cell))
+    return cores
+
+
+def _grown(core: Box, along_rows: NDArray[np.bool_], along_columns: NDArray[np.bool_]) -> Box:
+    """Extend a core to the first flat row or column on each side."""
+    box = core
+    for _ in range(2):
+        top, bottom = _run(
+            along_rows[:, box.left : box.right].mean(axis=1, dtype=np.float32) > 0.15, box.top, box.bottom
+        )
+        left, right = _run(along_columns[top:bottom].mean(axis=0, dtype=np.float32) > 0.05, box.left, box.right)
+        box = Box(left, top, right, bottom)
+    return box
+
+
+def _run(busy: NDArray[np.bool_], start: int, end: int) -> tuple[int, int]:
+    """The unbroken run of `busy` that covers most of `start` to `end`."""
+    edges = np.flatnonzero(np.diff(busy, prepend=False, append=False)).reshape(-1, 2)
+    if not len(edges):
+        return start, min(end, len(busy))
+    first, last = edges[np.argmax(np.minimum(edges[:, 1], end) - np.maximum(edges[:, 0], start))]
+    return int(first), int(last)
+
+
+def _apart(boxes: list[Box]) -> list[Box]:
+    """Largest first, without those that lie mostly in a larger one."""
+    kept: list[Box] = []
+    for box in sorted(boxes, key=lambda box: -box.area):
+        if all(box.overlap(other) < 0.5 * box.area for other in kept):
+            kept.append(box)
+    return kept
+
+
+def _is_partner(box: Box, largest: Box) -> bool:
+    """Panes are about equally wide and start level; blocks of text and thumbnails are not."""
+    height, width = largest.shape_yx
+    return box.shape_yx[1] > 0.7 * width and box.area > 0.4 * largest.area and abs(box.top - largest.top) < 0.2 * height
+
+
+def _split_at_seam(grey: NDArray[np.uint8], box: Box) -> list[Box]:
+    """Split two panes that touch: the tissue breaks off along one whole column in the middle."""
+    width = box.shape_yx[1]
+    if width < 4 * SMALLEST_SIDE_PX:
+        return [box]
+    start = box.left + round(0.35 * width)
+    middle = grey[box.top : box.bottom, start : box.right - round(0.35 * width)]
+    jumps = _change(middle.T, 1)[:-1]
+    strength = jumps.mean(axis=1)
+    seam = int(np.argmax(strength))
+    central = abs(start + seam + 1 - (box.left + width / 2)) <= 0.03 * width
+    usual = np.median(jumps, axis=0)
+    # A caliper line or a shadow's edge spans only part of the depth, or is not this sharp.
+    if not central or strength[seam] < 2.2 * np.percentile(strength, 75) + 1 or np.mean(jumps[seam] > usual) < 0.6:
+        return [box]
+    return [box._replace(right=start + seam + 1), box._replace(left=start + seam + 1)]

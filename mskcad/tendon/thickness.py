@@ -1,0 +1,94 @@
+"""Thickness across an outline, measured from wall to wall whatever its slope and curve."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+from skimage.measure import find_contours
+
+STATIONS = 48
+WALL_POINTS = 800
+# Seen from the middle, two walls face each other if they lie over 120 degrees apart.
+FACING_COSINE = -0.5
+
+
+class Walls:
+    """The edge of a mask that is not empty. Points go in and out as (column, row) of pixel centres.
+
+    `pixel_xy` need only have the right proportions: it decides what "across" means when pixels are not square.
+
+    >>> band = np.pad(np.ones((10, 80), bool), 5)
+    >>> Walls(band).across((40, 8)).round(1)[:, 1].tolist()
+    [4.5, 14.5]
+    """
+
+    def __init__(self, mask_yx: NDArray[np.bool_], pixel_xy: tuple[float, float] = (1.0, 1.0)) -> None:
+        rows, columns = ndimage.find_objects(mask_yx.view(np.uint8))[0]
+        self._mask = mask_yx[rows, columns]
+        self._corner_xy = np.array([columns.start, rows.start])
+        self._scale_xy = np.array(pixel_xy) / min(pixel_xy)
+        contour_xy = max(find_contours(np.pad(self._mask, 1), 0.5), key=len)[:-1, ::-1] - 1
+        # The nearest point of a staircase is one of its inner corners, which would make every thickness too small.
+        smooth_xy = ndimage.gaussian_filter1d(contour_xy, min(2.0, len(contour_xy) / 40), axis=0, mode="wrap")
+        stride = max(1, len(smooth_xy) // WALL_POINTS)
+        self._points = smooth_xy[::stride] * self._scale_xy
+        # Where the image's edge or a shadow cuts the tendon off, the outline is no wall of the tendon.
+        self._is_cut = (contour_xy[::stride, 0] < 0) | (contour_xy[::stride, 0] > self._mask.shape[1] - 1)
+
+    def profile(self) -> NDArray[np.float64]:
+        """Calipers from left to right, of shape (n, 2 ends, 2). There is always at least one."""
+        middles = self._middles()
+        ends, sound = self._calipers(middles)
+        if not sound.any():
+            sound[np.argmax(self._distances(middles).min(axis=1))] = True
+        ends = ends[sound]
+        return self._to_pixels(ends[np.argsort(ends[:, :, 0].mean(axis=1), kind="stable")])
+
+    def across(self, point_xy: ArrayLike) -> NDArray[np.float64]:
+        """The two ends of the caliper that passes through, or nearest to, a point."""
+        point = (np.asarray(point_xy, float) - self._corner_xy) * self._scale_xy
+        starts, ends = np.moveaxis((self.profile() - self._corner_xy) * self._scale_xy, 1, 0)
+        spans = ends - starts
+        share = np.clip(np.sum((point - starts) * spans, axis=1) / np.maximum(np.sum(spans**2, axis=1), 1e-9), 0, 1)
+        misses = point - (starts + share[:, None] * spans)
+        nearest = np.argmin(np.linalg.norm(misses, axis=1))
+        middle = (starts[nearest] + ends[nearest]) / 2
+        if np.linalg.norm(misses[nearest]) < self._mask.shape[1] * self._scale_xy[0] / STATIONS:
+            middle = middle + misses[nearest]
+        return self._to_pixels(self._calipers(middle[None])[0])[0]
+
+    def _middles(self) -> NDArray[np.float64]:
+        """In evenly spread columns, the point inside that is farthest from the edge."""
+        filled = np.flatnonzero(self._mask.any(axis=0))
+        columns = np.unique(filled[((np.arange(STATIONS) + 0.5) / STATIONS * len(filled)).astype(int)])
+        depth = np.cumsum(self._mask[:, columns], axis=0)
+        shares = np.linspace(0.2, 0.8, 7)
+        rows = np.stack([np.argmax(depth > share * depth[-1], axis=0) for share in shares], axis=1)
+        candidates = np.stack(np.broadcast_arrays(columns[:, None], rows), axis=-1) * self._scale_xy
+        clearance = self._distances(candidates.reshape(-1, 2), stride=3).min(axis=1).reshape(rows.shape)
+        return np.asarray(candidates[np.arange(len(columns)), np.argmax(clearance, axis=1)])
+
+    def _calipers(self, middles: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """Join the nearest wall to the nearest one that faces it, and say which calipers truly cross the band."""
+        each = np.arange(len(middles))
+        for _ in range(3):
+            distances = self._distances(middles)
+            near = np.argmin(distances, axis=1)
+            toward = self._points[near] - middles
+            along = toward @ self._points.T - np.sum(toward * middles, axis=1, keepdims=True)
+            facing = along < FACING_COSINE * distances * distances[each, near, None]
+            far = np.argmin(np.where(facing, distances, distances + 1e6), axis=1)
+            ends = np.stack([self._points[near], self._points[far]], axis=1)
+            middles = ends.mean(axis=1)
+        # In a corner or at a blunt end, some third stretch of wall is nearer than the caliper's own ends.
+        half_length = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / 2
+        clear = self._distances(middles).min(axis=1) > 0.88 * half_length
+        return ends, clear & ~self._is_cut[near] & ~self._is_cut[far]
+
+    def _distances(self, points: NDArray[np.float64], stride: int = 1) -> NDArray[np.float64]:
+        walls = self._points[::stride]
+        return np.asarray(np.sqrt((points[:, :1] - walls[:, 0]) ** 2 + (points[:, 1:] - walls[:, 1]) ** 2))
+
+    def _to_pixels(self, ends: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Back on the image's grid, with each caliper's upper end first."""
+        upper_first = np.take_along_axis(ends, np.argsort(ends[:, :, 1:], axis=1), axis=1)
+        return np.asarray(upper_first / self._scale_xy + self._corner_xy)
