@@ -14,6 +14,7 @@ class Volume:
     """Voxels on a regular grid. The grid may be oblique or sheared, as with a tilted gantry.
 
     `ijk_to_lps` is the 4 x 4 matrix from the index (i, j, k, 1) of `array_kji[k, j, i]` to LPS millimetres.
+    A picture file has no scale of its own: unless the user gave one it is not `calibrated`, and its unit is a pixel.
     """
 
     array_kji: NDArray[Any]
@@ -21,6 +22,7 @@ class Volume:
     modality: str | None = None
     patient_id: str | None = None
     flags: tuple[Flag, ...] = ()
+    calibrated: bool = True
 
     @property
     def spacing_ijk_mm(self) -> NDArray[np.float64]:

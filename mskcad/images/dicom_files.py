@@ -1,0 +1,112 @@
+"""Opening one DICOM file and decoding its pixels."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
+from pydicom.pixels import convert_color_space, get_decoder, iter_pixels
+
+from mskcad.errors import InputRefused
+from mskcad.images.limits import check_size
+from mskcad.images.sources import InputFile, Opener
+
+_LAYOUT = [
+    "SamplesPerPixel",
+    "PlanarConfiguration",
+    "NumberOfFrames",
+    "Rows",
+    "Columns",
+    "BitsAllocated",
+    "BitsStored",
+    "HighBit",
+    "PixelRepresentation",
+]
+# pydicom has no permissively licensed decoder for these; the GDCM inside SimpleITK has.
+_FOR_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
+_MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": "a radiograph", "PT": "PET"}
+
+
+def read_header(file: InputFile, opener: Opener) -> Dataset:
+    with opener.open(file) as stream:
+        return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+
+
+def read_dataset(file: InputFile, opener: Opener) -> Dataset:
+    """The whole file, with its pixels still encoded."""
+    with opener.open(file) as stream:
+        dataset = pydicom.dcmread(BytesIO(stream.read()), force=True)
+    dataset.buffer = None  # pydicom would keep this second copy of the file.
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    if "PixelData" not in dataset:
+        raise InputRefused(f"{file.name} has no pixels: it is cut off, or is a DICOM file that is not an image.")
+    check_size((dataset.Columns, dataset.Rows, frame_count(dataset)), file.name)
+    return dataset
+
+
+def frame_count(dataset: Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
+def modality_of(dataset: Dataset) -> str | None:
+    """The two- or three-letter code. Anything else is the mark of a damaged header, and could hold any text."""
+    code = str(dataset.get("Modality") or "").strip().upper()
+    return code if code.isalpha() and len(code) <= 3 else None
+
+
+def modality_name(code: str | None) -> str:
+    return _MODALITY_NAMES.get(code or "", code or "of an unknown kind")
+
+
+def patient_id_of(dataset: Dataset) -> str | None:
+    return str(dataset.get("PatientID") or "").strip() or None
+
+
+def decoded_frames(dataset: Dataset, name: str, indices: Sequence[int] | None = None) -> Iterator[NDArray[Any]]:
+    """Stored values, a frame at a time: (rows, columns), or (rows, columns, 3) in RGB."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    indices = range(frame_count(dataset)) if indices is None else indices
+    if syntax in _FOR_GDCM:
+        frames = _decode_with_gdcm(dataset)
+        return (frames[index] for index in indices)
+    try:
+        available = get_decoder(syntax).is_available
+    except NotImplementedError:
+        available = False
+    if not available:
+        how = syntax.name if syntax.keyword else "an unknown format"
+        raise InputRefused(f"{name} is compressed as {how}, which cannot be decoded here. Export it uncompressed.")
+    return iter_pixels(dataset, indices=indices)
+
+
+def _decode_with_gdcm(dataset: Dataset) -> NDArray[Any]:
+    """GDCM gets the pixels alone, so that it neither rescales nor recolours them, and no patient data is copied."""
+    import SimpleITK as sitk
+
+    colour = dataset.SamplesPerPixel == 3
+    bare = Dataset()
+    bare.update({keyword: dataset[keyword].value for keyword in _LAYOUT if keyword in dataset})
+    bare.add(dataset["PixelData"])
+    bare.PhotometricInterpretation = "RGB" if colour else "MONOCHROME2"
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, uid.generate_uid()
+    bare.ensure_file_meta()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "pixels.dcm"
+        bare.save_as(path, enforce_file_format=True)
+        frames = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+    frames = frames.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *([3] if colour else []))
+    if (
+        colour
+        and dataset.PhotometricInterpretation.startswith("YBR")
+        and bare.file_meta.TransferSyntaxUID != _FOR_GDCM[2]
+    ):
+        frames = convert_color_space(frames, "YBR_FULL", "RGB")
+    return np.asarray(frames)

@@ -1,0 +1,85 @@
+"""An ultrasound DICOM file as grey frames and calibrated regions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.pixels import apply_color_lut
+
+from mskcad.errors import InputRefused
+from mskcad.flags import Flag
+from mskcad.images.dicom_files import decoded_frames, modality_name, modality_of, patient_id_of
+from mskcad.images.grey import brightness, ultrasound_from_array
+from mskcad.images.limits import PIXEL_RANGE_MM
+from mskcad.images.ultrasound import Region, Ultrasound
+
+CALIBRATION_IGNORED = Flag(
+    "calibration_ignored",
+    "The DICOM calibration does not fit the picture, which was probably resized or cropped, so it was not used.",
+)
+
+# Screen captures of an ultrasound scanner carry the other two.
+_MODALITIES = ("US", "OT", "SC", None)
+# PS3.3 C.8.5.5.1
+_FORMAT_2D, _TISSUE, _COLOUR_FLOW, _CENTIMETRES = 1, 1, 2, 3
+# Scanners disagree on whether a region's last pixel belongs to it.
+_OVERSHOOT_PIXELS = 2
+
+
+def check_is_ultrasound(dataset: Dataset, name: str) -> None:
+    if (modality := modality_of(dataset)) not in _MODALITIES:
+        raise InputRefused(f"{name} is {modality_name(modality)}, not ultrasound.")
+
+
+def ultrasound_from_dicom(dataset: Dataset, name: str) -> Ultrasound:
+    check_is_ultrasound(dataset, name)
+    frames = np.stack([_grey(stored, dataset) for stored in decoded_frames(dataset, name)])
+    regions, flags = calibrated_regions(dataset)
+    ultrasound = ultrasound_from_array(frames, name=name)
+    return replace(ultrasound, regions=regions, flags=flags, patient_id=patient_id_of(dataset))
+
+
+def calibrated_regions(dataset: Dataset) -> tuple[tuple[Region, ...], tuple[Flag, ...]]:
+    """The regions that show tissue at a known scale. A header without pixels will do.
+
+    `PixelSpacing` is no part of an ultrasound image: converters fill it with 1 mm or a picture's DPI.
+    """
+    by_type: dict[int, list[Region]] = {_TISSUE: [], _COLOUR_FLOW: []}
+    for item in dataset.get("SequenceOfUltrasoundRegions") or []:
+        units = item.get("PhysicalUnitsXDirection"), item.get("PhysicalUnitsYDirection")
+        if item.get("RegionSpatialFormat") != _FORMAT_2D or units != (_CENTIMETRES, _CENTIMETRES):
+            continue
+        if (data_type := item.get("RegionDataType")) in (_TISSUE, _COLOUR_FLOW):
+            if (region := _region(item, dataset.Columns, dataset.Rows)) is None:
+                return (), (CALIBRATION_IGNORED,)
+            by_type[data_type].append(region)
+    # A colour box lies inside its tissue region, and is no pane of its own.
+    return tuple(dict.fromkeys(by_type[_TISSUE] or by_type[_COLOUR_FLOW])), ()
+
+
+def _region(item: Dataset, columns: int, rows: int) -> Region | None:
+    box = [item.get(f"RegionLocation{corner}") for corner in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
+    deltas_cm = [item.get("PhysicalDeltaX"), item.get("PhysicalDeltaY")]
+    if not all(isinstance(value, int | float) for value in box + deltas_cm):
+        return None
+    left, top, right, bottom = map(int, box)
+    x_mm, y_mm = (10 * abs(delta) for delta in deltas_cm)
+    fits = 0 <= left < min(right, columns) and 0 <= top < min(bottom, rows)
+    fits = fits and right < columns + _OVERSHOOT_PIXELS and bottom < rows + _OVERSHOOT_PIXELS
+    if not fits or not all(PIXEL_RANGE_MM[0] <= mm <= PIXEL_RANGE_MM[1] for mm in (x_mm, y_mm)):
+        return None
+    return Region(left, top, min(right + 1, columns), min(bottom + 1, rows), (x_mm, y_mm))
+
+
+def _grey(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        # Turning the table to grey, and not each pixel, saves most of the time.
+        table = apply_color_lut(np.arange(int(stored.max()) + 1, dtype=stored.dtype)[None], dataset)
+        return np.asarray(brightness(table)[0][stored])
+    if stored.ndim == 3:
+        return brightness(stored)
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        return ~stored if stored.dtype.kind == "i" else (1 << dataset.BitsStored) - 1 - stored
+    return stored

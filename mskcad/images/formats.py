@@ -1,0 +1,55 @@
+"""Telling a file's format from its first bytes, since suffixes are often wrong or missing."""
+
+import re
+import zlib
+from enum import Enum
+from pathlib import PurePath
+
+from mskcad.images.sources import InputFile, Opener
+
+
+class Format(Enum):
+    DICOM = "DICOM file"
+    NIFTI = "NIfTI file"
+    NRRD = "NRRD file"
+    METAIMAGE = "MetaImage file"
+    PICTURE = "picture"
+    ZIP = "zip"
+
+
+READABLE = "DICOM, NIfTI, NRRD, MHA, PNG, JPEG, TIFF or BMP"
+GZIP_MAGIC = b"\x1f\x8b"
+
+_IMAGE_SUFFIX = re.compile(
+    r"(\.seg)?\.(dcm|dicom|ima|nii|nii\.gz|nrrd|nhdr|mha|mhd|png|jpe?g|tiff?|bmp|webp|zip)$", re.IGNORECASE
+)
+_SIGNATURES = {
+    # The second form is a bare data set, without the preamble, as old archives export it.
+    Format.DICOM: rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00([A-Z]{2}|.\x00\x00\x00)",
+    Format.NIFTI: rb".{344}n\+1\x00|.{4}n\+2\x00",
+    Format.NRRD: rb"NRRD000",
+    Format.METAIMAGE: rb"\s*(ObjectType|NDims)\s*=",
+    Format.PICTURE: rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|BM.{4}\x00{4}|RIFF.{4}WEBP",
+    Format.ZIP: rb"PK(\x03\x04|\x05\x06)",
+}
+
+
+def format_of(file: InputFile, opener: Opener) -> Format | None:
+    """The format, or None for a file that is no image."""
+    with opener.open(file) as stream:
+        start = stream.read(352)
+        if start.startswith(GZIP_MAGIC):
+            start = zlib.decompressobj(wbits=31).decompress(start + stream.read(4096), 352)
+            return Format.NIFTI if re.match(_SIGNATURES[Format.NIFTI], start, re.DOTALL) else None
+    return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def has_image_suffix(path: PurePath) -> bool:
+    return _IMAGE_SUFFIX.search(path.name) is not None
+
+
+def without_suffixes(name: str) -> str:
+    """Drop image suffixes only: the other dots in `scan.v2.nii.gz`, or in a UID, tell files apart."""
+    while (shorter := _IMAGE_SUFFIX.sub("", name)) not in (name, ""):
+        name = shorter
+    return name

@@ -1,0 +1,61 @@
+"""From pixels of any kind to 8-bit grey frames, for files and Slicer's volumes alike. It needs only numpy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mskcad.errors import InputRefused
+from mskcad.images.limits import check_size
+from mskcad.images.ultrasound import Ultrasound
+from mskcad.images.voxels import check_finite, check_not_blank
+
+_LUMA_BT601 = np.array([0.299, 0.587, 0.114], np.float32)
+_FULL_SCALES = (255, 1023, 4095, 65535)
+_SURELY_HOUNSFIELD = -500
+
+
+def ultrasound_from_array(
+    array: NDArray[Any], *, pixel_xy_mm: tuple[float, float] | None = None, name: str = "The image"
+) -> Ultrasound:
+    """Make an `Ultrasound` of (rows, columns), (frames, rows, columns) or (frames, rows, columns, channels).
+
+    >>> ultrasound_from_array(np.eye(8)[None, :, :, None] * [255, 255, 255]).frames.shape
+    (1, 8, 8)
+    """
+    array = array[None] if array.ndim == 2 else array
+    if array.ndim not in (3, 4) or (array.ndim == 4 and array.shape[3] > 4):
+        raise InputRefused(f"{name} is neither a picture nor a cine: its shape is {array.shape}.")
+    check_size(array.shape[2::-1], name)
+    check_finite(array, name)
+    if array.min() < _SURELY_HOUNSFIELD:
+        raise InputRefused(f"{name} looks like CT, not ultrasound: its values go down to {array.min():.0f}.")
+    grey = array if array.ndim == 3 else np.stack([brightness(frame) for frame in array])
+    check_not_blank(grey, name)
+    return Ultrasound(_to_8_bits(grey), pixel_xy_mm=pixel_xy_mm)
+
+
+def brightness(frame: NDArray[Any]) -> NDArray[Any]:
+    """The luma of (rows, columns, channels), with what is transparent as black. Grey stays exactly as it is."""
+    channels = frame.shape[2]
+    if channels == 1:
+        return frame[..., 0]
+    grey = frame[..., :3].astype(np.float32) @ _LUMA_BT601 if channels >= 3 else frame[..., 0].astype(np.float32)
+    if channels in (2, 4) and (opaque := frame[..., -1].max()) > 0:
+        grey *= frame[..., -1] / np.float32(opaque)
+    return (grey if frame.dtype.kind == "f" else np.rint(grey)).astype(frame.dtype)
+
+
+def _to_8_bits(grey: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale by the bit depth in use, not by the brightest pixel, so that a dark image stays dark."""
+    if grey.dtype == np.uint8:
+        return np.ascontiguousarray(grey)
+    low = min(float(grey.min()), 0.0)
+    span = float(grey.max()) - low
+    # Interpolation leaves floats a little outside their range.
+    scales = (1, *_FULL_SCALES) if grey.dtype.kind == "f" else _FULL_SCALES
+    full = next((scale for scale in scales if span <= scale * (1.1 if grey.dtype.kind == "f" else 1)), span)
+    frames = np.empty(grey.shape, np.uint8)
+    for frame, values in zip(frames, grey, strict=True):
+        frame[:] = np.clip(np.rint((values.astype(np.float32) - low) * (255 / full)), 0, 255)
+    return frames

@@ -1,0 +1,166 @@
+"""Finding the images among files, folders and zips."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mskcad.errors import InputRefused
+from mskcad.images.formats import READABLE, Format, format_of, has_image_suffix
+from mskcad.images.sources import InputFile, Opener, Source, refusing
+
+if TYPE_CHECKING:
+    from mskcad.images.dicom_slices import Slice
+
+_SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information")
+
+
+@dataclass(frozen=True)
+class Found:
+    """An image, and the file, folder or zip that it is named after. `part` tells apart the stacks of one folder."""
+
+    source: Source
+    location: Path
+    part: str = ""
+
+
+def scan(paths: Iterable[Path], *, ultrasound: bool, ignore: Callable[[Path], bool] = lambda _: False) -> list[Found]:
+    """Every image under `paths`, with those that cannot be read; a path that gives none is listed as such too.
+
+    Slices are gathered into stacks unless `ultrasound` is set. Scouts, reports and stray files are passed over.
+    """
+    found: list[Found] = []
+    slices: list[Slice] = []
+    with Opener() as opener:
+        for path in dict.fromkeys(Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links keep their names)
+            search = _Search(opener, ultrasound, ignore)
+            search.visit(path)
+            found += search.images()
+            slices += search.slices
+    found += _stacks(slices) if slices else []
+    return sorted(dict.fromkeys(found), key=lambda one: one.location)
+
+
+class _Search:
+    """What lies under one path."""
+
+    def __init__(self, opener: Opener, ultrasound: bool, ignore: Callable[[Path], bool]) -> None:
+        self.slices: list[Slice] = []
+        self._opener, self._ultrasound, self._ignore = opener, ultrasound, ignore
+        self._found: list[Found] = []
+        self._pictures: list[Found] = []
+        self._other_series: set[str] = set()
+
+    def visit(self, path: Path) -> None:
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on names that are too long)
+            for file in self._walk(path, set()):
+                self._visit_file(InputFile(file), named=False)
+        else:
+            self._visit_file(InputFile(path), named=True)
+        if not (self._found or self._pictures or self.slices):
+            self._refuse(InputFile(path), f"{path.name} holds no image to work on, at most scouts and reports.")
+
+    def images(self) -> list[Found]:
+        """Pictures that come with DICOM slices are a viewer's previews and icons."""
+        return self._found + ([] if self.slices else self._pictures)
+
+    def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Path]:
+        if (real := folder.resolve()) in visited:
+            return
+        visited.add(real)
+        try:
+            with refusing(folder.name):
+                entries = sorted((entry, entry.is_dir(), entry.is_file()) for entry in folder.iterdir())
+        except InputRefused as refusal:
+            self._refuse(InputFile(folder), str(refusal))
+            return
+        for entry, is_folder, is_file in entries:
+            if _is_hidden(entry.name) or self._ignore(entry):
+                continue
+            if is_folder:
+                yield from self._walk(entry, visited)
+            elif is_file or (entry.is_symlink() and not entry.exists()):
+                yield entry
+
+    def _visit_file(self, file: InputFile, *, named: bool) -> None:
+        expected = named or has_image_suffix(file.location)
+        try:
+            with refusing(file.name):
+                kind = format_of(file, self._opener)
+            if kind is None:
+                raise InputRefused(f"{file.name} is damaged, or is not {READABLE}.")
+            # Office documents are zips too.
+            if kind is Format.ZIP and not expected:
+                return
+            expected = True
+            with refusing(file.name, kind.value):
+                self._visit_image(file, kind)
+        except InputRefused as refusal:
+            if expected:
+                self._refuse(file, str(refusal))
+
+    def _visit_image(self, file: InputFile, kind: Format) -> None:
+        if kind is Format.ZIP:
+            if file.member is not None:
+                raise InputRefused(f"{file.name} is a zip inside a zip. Unpack {file.path.name} first.")
+            for member in self._opener.members(file.path):
+                if not any(map(_is_hidden, member.location.relative_to(file.path).parts)):
+                    self._visit_file(member, named=False)
+        elif kind is Format.DICOM:
+            self._visit_dicom(file)
+        else:
+            (self._pictures if kind is Format.PICTURE else self._found).append(Found(Source((file,)), file.location))
+
+    def _visit_dicom(self, file: InputFile) -> None:
+        from mskcad.images import dicom_files, dicom_slices, dicom_ultrasound
+
+        header = dicom_files.read_header(file, self._opener)
+        if dicom_slices.is_paperwork(header) or dicom_slices.is_scout(header):
+            return
+        if "Rows" not in header:
+            raise InputRefused(f"{file.name} is a damaged or cut-off {Format.DICOM.value}.")
+        if self._ultrasound:
+            try:
+                dicom_ultrasound.check_is_ultrasound(header, file.name)
+            except InputRefused as refusal:
+                # One refusal for a CT series, not one for each of its slices.
+                if (series := str(header.get("SeriesInstanceUID") or file.location.parent)) not in self._other_series:
+                    self._other_series.add(series)
+                    self._refuse(file, str(refusal))
+            else:
+                self._found.append(Found(Source((file,)), file.location))
+        elif dicom_slices.has_position(header) or not dicom_slices.is_screen_capture(header):
+            self.slices += dicom_slices.slices_of(header, file)
+
+    def _refuse(self, file: InputFile, problem: str) -> None:
+        self._found.append(Found(Source((file,), problem=problem), file.location))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def _stacks(slices: "list[Slice]") -> list[Found]:
+    from mskcad.images.dicom_stacks import find_stacks
+
+    stacks = find_stacks(slices)
+    locations = [_common_location(stack) for stack in stacks]
+    in_series = Counter((location, stack[0].series) for location, stack in zip(locations, stacks, strict=True))
+    in_location = Counter(location for location, _ in in_series)
+    seen: Counter[tuple[Path, str]] = Counter()
+    found = []
+    for location, stack in zip(locations, stacks, strict=True):
+        key = location, stack[0].series
+        seen[key] += 1
+        # Numbers only: a series' description is free text, and may name the patient.
+        part = f"_series{stack[0].series_number or 0}" if in_location[location] > 1 else ""
+        part += f"_stack{seen[key]}" if in_series[key] > 1 else ""
+        found.append(Found(Source(tuple(s.file for s in stack), tuple(s.frame for s in stack)), location, part))
+    return found
+
+
+def _common_location(stack: "list[Slice]") -> Path:
+    locations = {one.file.location for one in stack}
+    return Path(os.path.commonpath([path for path in locations if path.drive == stack[0].file.path.drive]))
