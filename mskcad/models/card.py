@@ -46,13 +46,32 @@ class SegmenterCard(Struct, frozen=True, kw_only=True):
     threshold: Probability | None = None
 
 
+class Calibration(Struct, frozen=True, kw_only=True):
+    """Log probabilities are multiplied by `scale`, and each class's is moved by its shift."""
+
+    scale: Annotated[float, Meta(ge=0)] = 1
+    shifts: tuple[float, ...] = ()
+
+
 class ClassifierCard(Struct, frozen=True, kw_only=True):
-    """`inputs` is the paper's OI (the image), WM (with the mask) or PI (with position maps)."""
+    """`inputs` is the paper's OI (the image), WM (with the mask) or PI (with position maps).
+
+    The network sees the whole scan area, or `context` times the outline's bounding box. Of two classes the second is
+    the positive one. The answer is "unsure" within `unsure_margin` of the `threshold`.
+    """
 
     network: NetworkCard
     size_yx: tuple[Side, Side]
     inputs: Literal["OI", "WM", "PI"]
     classes: Annotated[tuple[str, ...], Meta(min_length=2)]
+    context: Annotated[float, Meta(ge=1, le=10)] | None = None
+    calibration: Calibration = Calibration()
+    threshold: Probability = 0.5
+    unsure_margin: Annotated[float, Meta(ge=0, lt=0.5)] = 0.1
+
+    def __post_init__(self) -> None:
+        if len(self.calibration.shifts) not in (0, len(self.classes)):
+            raise ValueError("the calibration needs one shift for each class")
 
 
 class ViewCheckCard(Struct, frozen=True, kw_only=True):
