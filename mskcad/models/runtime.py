@@ -1,17 +1,22 @@
 """One interface over ONNX Runtime on the CPU and torch on CUDA."""
 
+from __future__ import annotations
+
 import ctypes
 import logging
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mskcad.errors import DeviceError
-from mskcad.models.card import NetworkCard
+
+# Slicer's own process imports this module, and has no msgspec.
+if TYPE_CHECKING:
+    from mskcad.models.card import NetworkCard
 
 Device = Literal["auto", "cpu", "cuda"]
 
