@@ -67,7 +67,7 @@ def _scan_areas(grey: NDArray[np.uint8]) -> list[Box]:
     along_rows = _change(grey.T, step).T > 0
     # JPEG ripples must not bridge the gap between two panes. Tissue changes far more with depth than they do.
     along_columns = _change(grey, step) > 2
-    boxes = _apart([_grown(core, along_rows, along_columns) for core in _cores(along_rows)])
+    boxes = _apart([_grown(core, grey, along_rows, along_columns) for core in _cores(along_rows)])
     if not boxes or boxes[0].area < 0.04 * whole.area:
         return [whole]
     largest = boxes[0]
@@ -104,16 +104,26 @@ def _cores(speckled: NDArray[np.bool_]) -> list[Box]:
     return cores
 
 
-def _grown(core: Box, along_rows: NDArray[np.bool_], along_columns: NDArray[np.bool_]) -> Box:
-    """Extend a core to the first flat row or column on each side."""
+def _grown(core: Box, grey: NDArray[np.uint8], along_rows: NDArray[np.bool_], along_columns: NDArray[np.bool_]) -> Box:
+    """Extend a core to the first row or column of background on each side."""
     box = core
-    for _ in range(2):
-        top, bottom = _run(
-            along_rows[:, box.left : box.right].mean(axis=1, dtype=np.float32) > 0.15, box.top, box.bottom
-        )
+    for attempt in range(2):
+        busy = along_rows[:, box.left : box.right].mean(axis=1, dtype=np.float32) > 0.15
+        if attempt:
+            busy |= _unlike_margins(grey, box)
+        top, bottom = _run(busy, box.top, box.bottom)
         left, right = _run(along_columns[top:bottom].mean(axis=0, dtype=np.float32) > 0.05, box.left, box.right)
         box = Box(left, top, right, bottom)
     return box
+
+
+def _unlike_margins(grey: NDArray[np.uint8], box: Box) -> NDArray[np.bool_]:
+    """Rows whose level is not the background's beside the box: flat as they may be, they are part of the scan."""
+    margins = [x for x in (box.left - 3, box.right + 2) if 0 <= x < grey.shape[1]]
+    if not margins:
+        return np.zeros(len(grey), bool)
+    level = grey[:, box.left : box.right : 8].mean(axis=1, keepdims=True)
+    return np.asarray((np.abs(level - grey[:, margins]) > 2).all(axis=1))
 
 
 def _run(busy: NDArray[np.bool_], start: int, end: int) -> tuple[int, int]:
@@ -150,9 +160,11 @@ def _split_at_seam(grey: NDArray[np.uint8], box: Box) -> list[Box]:
     jumps = _change(middle.T, 1)[:-1]
     strength = jumps.mean(axis=1)
     seam = int(np.argmax(strength))
-    central = abs(start + seam + 1 - (box.left + width / 2)) <= 0.03 * width
-    usual = np.median(jumps, axis=0)
-    # A caliper line or a shadow's edge spans only part of the depth, or is not this sharp.
-    if not central or strength[seam] < 2.2 * np.percentile(strength, 75) + 1 or np.mean(jumps[seam] > usual) < 0.6:
+    if abs(start + seam + 1 - (box.left + width / 2)) > 0.03 * width or strength[seam] < 2 * np.median(strength) + 1:
+        return [box]
+    # Layers run on across a caliper line, or the join that some probes leave in the middle of every image.
+    sides = middle[:, [seam - 2, seam + 3]].astype(np.float32)
+    left, right = (sides - ndimage.uniform_filter1d(sides, max(3, len(sides) // 8), axis=0)).T
+    if left @ right > 0.3 * np.linalg.norm(left) * np.linalg.norm(right):
         return [box]
     return [box._replace(right=start + seam + 1), box._replace(left=start + seam + 1)]
