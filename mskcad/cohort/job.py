@@ -1,0 +1,128 @@
+"""One case from its input to the bytes of its files. This runs in a worker, which never touches the output folder."""
+
+import hashlib
+import logging
+import tempfile
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from mskcad import __version__
+from mskcad.cohort.analysis import Analyser, Analysis, new_result, open_analyser
+from mskcad.cohort.finding import Case
+from mskcad.cohort.result import OVERVIEW_FILE, RESULT_FILE, Result
+from mskcad.cohort.settings import Settings
+from mskcad.errors import Cancelled, InputRefused, ModelError
+from mskcad.models.folder import Model
+from mskcad.progress import Progress, portion, silent
+
+NO_DICOM_RESULTS = "no_dicom_results"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    settings: Settings
+    settings_fingerprint: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`files` maps names to contents, with `result.json` last."""
+
+    input_fingerprint: str
+    files: dict[str, bytes]
+
+
+def settings_fingerprint(settings: Settings, model: Model) -> str:
+    """A hash of all that shapes a result besides its input. Where the model lies and what runs it are left out."""
+    shaping = (__version__, model.fingerprint, structs.replace(settings, model=None, device="auto"))
+    return hashlib.sha256(msgspec.json.encode(shaping, order="sorted")).hexdigest()
+
+
+def run_job(job: Job, threads: int | None = None, progress: Progress = silent) -> Outcome:
+    """Trouble with the case becomes its result. Trouble with the model or device, which all cases share, is raised."""
+    analyser = _ready_analyser(msgspec.json.encode(job.settings), job.settings_fingerprint, threads)
+    # Taken before reading, so that a file that changes meanwhile is done again by the next run.
+    input_fingerprint = job.case.fingerprint()
+    files: dict[str, bytes] = {}
+    try:
+        result, files = _analyse(analyser, job.case, progress)
+    except Cancelled:
+        raise
+    except InputRefused as refusal:
+        result = new_result(job.settings, analyser.model, status="refused", reason=_printable(str(refusal)))
+    except Exception as error:
+        logger.debug("%s failed", job.case.name, exc_info=True)
+        result = new_result(job.settings, analyser.model, status="failed", reason=_explain(error))
+    return Outcome(input_fingerprint, files | {RESULT_FILE: for_case(result, job.case).to_json()})
+
+
+def for_case(result: Result, case: Case) -> Result:
+    """The result with the case's name and origin."""
+    return structs.replace(result, case=case.name, source=source_text(case))
+
+
+def source_text(case: Case) -> str:
+    """Where a case came from."""
+    return _printable(str(case.location))
+
+
+@lru_cache(maxsize=1)
+def _ready_analyser(settings_json: bytes, fingerprint: str, threads: int | None) -> Analyser[Any, Any]:
+    analyser = open_analyser(msgspec.json.decode(settings_json, type=Settings), threads=threads)
+    if settings_fingerprint(analyser.settings, analyser.model) != fingerprint:
+        raise ModelError(
+            f"A worker has another model in {analyser.model.folder}, or another release of mskcad ({__version__}), "
+            "than this run started with."
+        )
+    logger.info("The network runs on %s.", analyser.device)
+    return analyser
+
+
+def _analyse(analyser: Analyser[Any, Any], case: Case, progress: Progress) -> tuple[Result, dict[str, bytes]]:
+    progress(0, "Reading")
+    image = analyser.read(case)
+    analysis = analyser.analyse(image, portion(progress, 0.2, 0.9))
+    progress(0.9, "Writing")
+    with tempfile.TemporaryDirectory(prefix="mskcad-") as scratch:
+        folder = Path(scratch)
+        analyser.write_labels(image, analysis, folder)
+        analyser.draw(image, analysis).save(folder / OVERVIEW_FILE, compress_level=1)
+        result = _with_dicom(analysis, case, folder) if analyser.settings.dicom else analysis.result
+        return result, {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def _with_dicom(analysis: Analysis[Any], case: Case, folder: Path) -> Result:
+    """Write the DICOM objects. If that cannot be done, the other results are still good, and gain a flag."""
+    from mskcad.cohort.dicom_export import export_dicom
+
+    result = analysis.result
+    labels = analysis.labels.array_kji if result.task == "spine" else analysis.labels
+    try:
+        if export_dicom(case.source, labels, result, folder):
+            return result
+        why = "The input is not DICOM."
+    except InputRefused as refusal:
+        why = _printable(str(refusal))
+    meanings = result.flag_meanings | {NO_DICOM_RESULTS: f"No DICOM results were written. {why}"}
+    return structs.replace(result, flags=tuple(meanings), flag_meanings=meanings)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this case."
+    if isinstance(error, OSError) and error.strerror:
+        return f"A file could not be read or written: {error.strerror}."
+    return _printable(f"An unexpected error, which is worth reporting: {type(error).__name__}: {error}")
+
+
+def _printable(text: str) -> str:
+    """JSON cannot hold the bytes of a file name that is not in the system's encoding."""
+    return text.encode(errors="replace").decode()
