@@ -17,11 +17,15 @@ SLICE_SIDE = 128
 LABEL_HU = np.array([-90, 0, 100, 400], np.int16)
 
 
-def toy_model(folder, task, *, starter=True, name="toy"):
-    """The spine model picks the label with the nearest `LABEL_HU`; the tendon model, grey levels over 130."""
+def toy_model(folder, task, *, starter=True, name="toy", grey=False):
+    """The tendon model takes grey levels over 130.
+
+    The spine model picks the label with the nearest `LABEL_HU` or, if `grey`, the nearest multiple of 80.
+    """
     if task == "spine":
-        slopes, offsets, last = LABEL_HU / 50, -(LABEL_HU.astype(float) ** 2) / 100, ("Softmax", {"axis": 1})
-        labels, size_yx, intensity = LABEL_NAMES, (SLICE_SIDE, SLICE_SIDE), "hu"
+        values = 80.0 * np.arange(4) if grey else LABEL_HU.astype(float)
+        slopes, offsets, last = values / 50, -(values**2) / 100, ("Softmax", {"axis": 1})
+        labels, size_yx, intensity = LABEL_NAMES, (SLICE_SIDE, SLICE_SIDE), "grey" if grey else "hu"
     else:
         slopes, offsets, last = [1.0], [-130.0], ("Sigmoid", {})
         labels, size_yx, intensity = ("tendon",), (128, 192), "grey"

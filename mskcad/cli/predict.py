@@ -67,7 +67,7 @@ def spine(
 
     settings = Settings(
         task="spine",
-        model=model and str(model),
+        model=str(model) if model else None,
         device=device.value,
         spine=MeasureOptions(level_names=level_names, thresholds=load_thresholds(thresholds)),
         pixel_mm=pixel_mm,
@@ -94,7 +94,12 @@ def tendon(
     from mskcad.cohort.settings import Settings
 
     settings = Settings(
-        task="tendon", model=model and str(model), device=device.value, pixel_mm=pixel_mm, accept=accept, dicom=dicom
+        task="tendon",
+        model=str(model) if model else None,
+        device=device.value,
+        pixel_mm=pixel_mm,
+        accept=accept,
+        dicom=dicom,
     )
     raise typer.Exit(run_and_print(inputs, output, settings, jobs=jobs, scheduler=scheduler))
 
@@ -131,4 +136,9 @@ def run_and_print(
     tally = ", ".join(f"{statuses[status]} {status}" for status in ("ok", "refused", "failed") if statuses[status])
     kept = f" ({results.skipped} kept from an earlier run)" if results.skipped else ""
     console.output.print(f"{tally}{kept}. Open {output / REPORT_FILE}", style="bold")
+    if results.left_out:
+        console.output.print(
+            f"The table and report leave out {results.left_out} of the cases that earlier runs wrote there. "
+            "To list them too, add their inputs; they are not done again."
+        )
     return int(statuses["ok"] < len(results))

@@ -26,6 +26,7 @@ class InTheWay(MskcadError):
 class Ledger(Struct, frozen=True, kw_only=True):
     """What we last wrote in a folder, and from what. `files` maps each name to its SHA-256."""
 
+    task: str = ""
     source: str = ""
     input_fingerprint: str = ""
     settings_fingerprint: str = ""
@@ -80,7 +81,7 @@ class OwnedFolder:
                 raise InTheWay(f"{path} {how}, so it is left alone. Move it, or choose another output folder.")
 
     def clear(self, names: Iterable[str] = ()) -> None:
-        """Remove our files, the last written first. Raises `InTheWay`, and removes nothing, as `check_writable` does."""
+        """Remove our files, the last written first. If one of them or of `names` is `InTheWay`, remove none."""
         self._check_replaceable(names)
         ours = [self.path / name for name in reversed((self.ledger() or Ledger()).files)]
         for path in [*ours, *self.path.glob(_PARTIAL_FILES)]:

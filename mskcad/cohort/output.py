@@ -25,6 +25,11 @@ class Results(Sequence[Result]):
         self._names = names
         self._unsaved = unsaved
 
+    @property
+    def left_out(self) -> int:
+        """How many other cases the output folder holds, from earlier runs."""
+        return len({path.parent.name for path in self.output.glob(f"*/{RESULT_FILE}")} - set(self._names))
+
     def __len__(self) -> int:
         return len(self._names)
 
@@ -39,14 +44,14 @@ class Results(Sequence[Result]):
         return self._unsaved.get(name) or _read_result(self.output / name)
 
 
-def assign_folders(cases: Sequence[Case], output: Path) -> list[Case]:
+def assign_folders(cases: Sequence[Case], output: Path, task: str) -> list[Case]:
     """Rename each case whose folder holds another case's results, somebody else's files in our way, or its input."""
     taken = {name_key(case.name) for case in cases}
     assigned = []
     for case in cases:
         numbered = (f"{case.name}_{number}" for number in count(2))
         name = case.name
-        while not _suits(OwnedFolder(output / name), case):
+        while not _suits(OwnedFolder(output / name), case, task):
             name = next(each for each in numbered if name_key(each) not in taken)
         taken.add(name_key(name))
         assigned.append(replace(case, name=name))
@@ -65,12 +70,13 @@ def is_finished(folder: OwnedFolder, case: Case, settings_fingerprint: str) -> b
     return status != "failed" and ledger.input_fingerprint == case.fingerprint()
 
 
-def _suits(folder: OwnedFolder, case: Case) -> bool:
+def _suits(folder: OwnedFolder, case: Case, task: str) -> bool:
     ledger = folder.ledger()
     if ledger is None:
         return folder.has_room_for(CASE_FILES) and not case.location.resolve().is_relative_to(folder.path.resolve())
     # The same place with other contents is a changed input; the same contents elsewhere, a moved one.
-    return ledger.source == source_text(case) or ledger.input_fingerprint == case.fingerprint()
+    same_input = ledger.source == source_text(case) or ledger.input_fingerprint == case.fingerprint()
+    return same_input and ledger.task == task
 
 
 def _read_result(folder: Path) -> Result:

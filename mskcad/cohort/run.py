@@ -48,7 +48,7 @@ def run_cohort(
     if (earlier := top.ledger()) and TABLE_FILE not in earlier.files:
         raise MskcadError(f"{top.path} is a part of an earlier run's results. Choose another output folder.")
     progress(0, "Finding the cases")
-    cases = assign_folders(_find(inputs, settings, top.path), top.path)
+    cases = assign_folders(_find(inputs, settings, top.path), top.path, settings.task)
     fingerprint = settings_fingerprint(settings, model)
     pending = []
     for case in cases:
@@ -60,7 +60,9 @@ def run_cohort(
         return for_case(new_result(settings, model, status="failed", reason=reason), case)
 
     unsaved: dict[str, Result] = {}
-    with closing(_outcomes(pending, jobs, scheduler, portion(progress, 0, _CASES_SHARE))) as outcomes:
+    # A lone case has no others to protect from its crash, and is spared the start of a process.
+    outcomes = _outcomes(pending, jobs if len(cases) > 1 else 0, scheduler, portion(progress, 0, _CASES_SHARE))
+    with closing(outcomes):
         for done, (job, outcome) in enumerate(outcomes):
             if done == 0:
                 # Were this run killed, an earlier one's table and report would pass for its own.
@@ -91,7 +93,7 @@ def _outcomes(
     pending: Sequence[Job], jobs: int, scheduler: str | None, progress: Progress
 ) -> Generator[tuple[Job, Outcome | None], None, None]:
     total = len(pending)
-    if total == 0 or (scheduler is None and (jobs == 0 or total == 1)):
+    if total == 0 or (scheduler is None and jobs == 0):
         for done, job in enumerate(pending):
             yield job, run_job(job, progress=portion(progress, done / total, (done + 1) / total))
         return
@@ -105,13 +107,17 @@ def _outcomes(
 
 def _save(job: Job, outcome: Outcome, output: Path) -> str | None:
     """Write a case's files, or say why that cannot be done. A full disk stops the run, since no case would fit."""
+    folder = OwnedFolder(output / job.case.name)
+    if folder.is_whole() and not job.case.source.files[0].path.exists():
+        return f"{source_text(job.case)} is no longer there. Its earlier results are kept, but not listed."
     origin = Ledger(
+        task=job.settings.task,
         source=source_text(job.case),
         input_fingerprint=outcome.input_fingerprint,
         settings_fingerprint=job.settings_fingerprint,
     )
     try:
-        OwnedFolder(output / job.case.name).replace(outcome.files, origin)
+        folder.replace(outcome.files, origin)
     except InTheWay as error:
         return str(error)
     except OSError as error:
