@@ -10,6 +10,7 @@ from mskcad.spine.centreline import Centreline
 from mskcad.spine.planes import Planes, steps
 from mskcad.spine.sections import Shapes
 
+NO_SCALE = Flag("no_scale", "The picture has no scale, so nothing was measured. Give its pixel size to measure it.")
 METAL = Flag("metal", "Metal or cement lies near the canal. Its streaks can spoil the outline at the flagged levels.")
 NOT_MEASURED = Flag("not_measured", "A level has no numbers, because its plane leaves the scan or the outline.")
 NOTHING_MEASURED = Flag("nothing_measured", "No plane across the canal lies wholly within the scan and the outline.")

@@ -28,6 +28,8 @@ def measure_spine(labels: Volume, ct: Volume | None = None, options: MeasureOpti
     hold neither canal nor sac.
     """
     options = options or MeasureOptions()
+    if not labels.calibrated:
+        return SpineMeasurements(thresholds=options.thresholds.name, flags=(doubts.NO_SCALE,))
     line = find_centreline(labels)
     layout = lay_out(labels, ct, line, parse_level_names(options.level_names))
 

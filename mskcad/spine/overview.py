@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from mskcad.images.drawing import (
@@ -56,10 +59,18 @@ class _Case:
         if self.ct is not None:
             points, inside = grid(self.ct)
             grey = np.where(inside, points.linear(), _WINDOW_HU[0]).reshape(shape)
-        panel = Panel(grey, size_xy=size_xy, window=_WINDOW_HU)
-        for labels, colour in _OUTLINES:
-            panel.outline(is_any(values, labels), colour)
-        return panel
+        return _outlined(Panel(grey, size_xy=size_xy, window=self.window), values)
+
+    @cached_property
+    def window(self) -> tuple[float, float]:
+        is_picture = self.ct is not None and self.ct.array_kji.dtype == np.uint8
+        return (0, 255) if is_picture else _WINDOW_HU
+
+
+def _outlined(panel: Panel, labels_yx: NDArray[Any]) -> Panel:
+    for values, colour in _OUTLINES:
+        panel.outline(is_any(labels_yx, values), colour)
+    return panel
 
 
 def draw_overview(
@@ -67,10 +78,7 @@ def draw_overview(
 ) -> Image.Image:
     """`notes` are printed under the picture, with the measurements' own flags."""
     case = _Case(ct, labels, measurements)
-    line_lps = np.array(measurements.profile.position_lps_mm)
-    margin_mm = max(25, (150 - np.ptp(line_lps[:, 2])) / 2)
-    height = Axis(line_lps[:, 2].min() - margin_mm, line_lps[:, 2].max() + margin_mm, ticks=False)
-    picture = side_by_side([_sagittal(case, line_lps, height), _profile(measurements, height), *_tiles(case)])
+    picture = _measured(case) if measurements.profile.distance_mm else _unmeasured(case)
     legend = (
         "Cyan: canal. Magenta: dural sac. Green: body. Areas in mm2, diameters in mm, across the canal. "
         f"Orange: under a limit of the '{measurements.thresholds}' thresholds. * flagged."
@@ -79,6 +87,22 @@ def draw_overview(
     warnings = dict.fromkeys([*notes, *(flag.meaning for flag in measurements.flags)])
     text = caption([(legend, GREY), *((line, YELLOW) for line in warnings)], width=picture.width, size=13)
     return stacked([picture, text], margin=8)
+
+
+def _measured(case: _Case) -> Image.Image:
+    line_lps = np.array(case.measurements.profile.position_lps_mm)
+    margin_mm = max(25, (150 - np.ptp(line_lps[:, 2])) / 2)
+    height = Axis(line_lps[:, 2].min() - margin_mm, line_lps[:, 2].max() + margin_mm, ticks=False)
+    return side_by_side([_sagittal(case, line_lps, height), _profile(case.measurements, height), *_tiles(case)])
+
+
+def _unmeasured(case: _Case) -> Image.Image:
+    """The middle slice as it is stored, for a picture with no scale."""
+    middle = len(case.labels.array_kji) // 2
+    labels_yx = case.labels.array_kji[middle]
+    grey = np.zeros(labels_yx.shape) if case.ct is None else case.ct.array_kji[middle]
+    height, width = (max(round(size * _HEIGHT / max(labels_yx.shape)), 1) for size in labels_yx.shape)
+    return _outlined(Panel(grey, size_xy=(width, height), window=case.window), labels_yx).image
 
 
 def _colour(section: Section) -> Colour:

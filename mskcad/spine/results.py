@@ -75,23 +75,23 @@ class Level(Section, frozen=True, kw_only=True):
 class Profile(Struct, frozen=True, kw_only=True):
     """Columns of equal length, from head to foot."""
 
-    distance_mm: tuple[float, ...]
-    position_lps_mm: tuple[Vector, ...]
-    canal_area_mm2: tuple[float | None, ...]
-    canal_ap_mm: tuple[float | None, ...]
-    sac_area_mm2: tuple[float | None, ...]
-    sac_ap_mm: tuple[float | None, ...]
+    distance_mm: tuple[float, ...] = ()
+    position_lps_mm: tuple[Vector, ...] = ()
+    canal_area_mm2: tuple[float | None, ...] = ()
+    canal_ap_mm: tuple[float | None, ...] = ()
+    sac_area_mm2: tuple[float | None, ...] = ()
+    sac_ap_mm: tuple[float | None, ...] = ()
 
 
 class SpineMeasurements(Struct, frozen=True, kw_only=True):
-    levels: tuple[Level, ...]
+    levels: tuple[Level, ...] = ()
     # Where the names come from.
-    naming: Naming
+    naming: Naming = "unnamed"
     # The sections of least area, each named after the nearest level.
-    narrowest_canal: Section | None
-    narrowest_sac: Section | None
+    narrowest_canal: Section | None = None
+    narrowest_sac: Section | None = None
     # The name of the threshold set.
     thresholds: str
-    sac_graded: bool
-    profile: Profile
-    flags: tuple[Flag, ...]
+    sac_graded: bool = False
+    profile: Profile = Profile()
+    flags: tuple[Flag, ...] = ()
