@@ -1,10 +1,19 @@
-"""Running the shell command, and killing it part-way."""
+"""Running cohorts in other processes, and killing them part-way."""
 
 import subprocess
 import sys
 import time
 
 import psutil
+
+# Arguments for `distributed.LocalCluster` that keep every socket on this computer.
+LOOPBACK_CLUSTER = {
+    "n_workers": 2,
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 def shell(*arguments):

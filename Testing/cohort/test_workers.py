@@ -5,7 +5,7 @@ import sys
 
 import psutil
 import pytest
-from cohort.interrupting import kill_once_written, shell
+from cohort.interrupting import LOOPBACK_CLUSTER, kill_once_written, shell
 from cohort.outputs import contents
 from cohort.toys import write_band
 
@@ -42,12 +42,7 @@ def test_a_run_killed_three_times_ends_like_an_unbroken_one(cohort, images, out,
 
 def test_two_dask_workers_give_the_same(cohort, images, out, settings):
     distributed = pytest.importorskip("distributed")
-    on_this_computer = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **on_this_computer) as cluster:
+    with distributed.LocalCluster(**LOOPBACK_CLUSTER) as cluster:
         run_cohort(images, out, settings, scheduler=cluster.scheduler_address)
         assert cluster.scheduler.n_tasks == 30
     assert contents(out) == cohort

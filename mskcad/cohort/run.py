@@ -48,7 +48,7 @@ def run_cohort(
     if (earlier := top.ledger()) and TABLE_FILE not in earlier.files:
         raise MskcadError(f"{top.path} is a part of an earlier run's results. Choose another output folder.")
     progress(0, "Finding the cases")
-    cases = assign_folders(_find(inputs, settings, top.path), top.path, settings.task)
+    cases = assign_folders(_find(inputs, settings.task), top.path, settings.task)
     fingerprint = settings_fingerprint(settings, model)
     pending = []
     for case in cases:
@@ -77,13 +77,13 @@ def run_cohort(
     return results
 
 
-def _find(inputs: Iterable[Path | str] | Path | str, settings: Settings, output: Path) -> list[Case]:
+def _find(inputs: Iterable[Path | str] | Path | str, task: str) -> list[Case]:
     paths = [Path(one).absolute() for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not paths:
         raise InputRefused("No input was given.")
     if not any(path.exists() for path in paths):
         raise InputRefused(f"{paths[0]} does not exist.")
-    cases = find_cases(paths, settings.task, output=output)
+    cases = find_cases(paths, task)
     if not cases:
         raise InputRefused(f"No images were found in {paths[0]}.")
     return cases

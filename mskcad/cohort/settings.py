@@ -6,12 +6,10 @@ from typing import get_args
 from msgspec import Struct, field, structs
 
 from mskcad.errors import MskcadError
+from mskcad.images.limits import PIXEL_RANGE_MM
 from mskcad.models.card import Task
 from mskcad.models.runtime import Device
 from mskcad.spine.options import MeasureOptions
-
-# Wider than any probe needs, and narrow enough to catch micrometres or pixels per millimetre given by mistake.
-PIXEL_RANGE_MM = (0.001, 2.0)
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
