@@ -204,6 +204,6 @@ def _window(rng: np.random.Generator, scene: Scene, left_mm: float, width_mm: fl
     near = np.abs(X_MM - weak_x_mm) < 0.2 * width_mm
     bursa_mm, bone_mm = float(scene.bursa[near].min()), float(scene.bone[near].max())
     top_mm = 0.0 if chance(rng, 0.55) else rng.uniform(0, max(bursa_mm - 1, 0))
-    least_mm = bone_mm - top_mm + rng.uniform(1, 5)
+    least_mm = bone_mm - top_mm + rng.triangular(1, 4, 9)
     height_mm = max(least_mm, min(width_mm / rng.triangular(0.8, 1.6, 3), 2.8 * least_mm))
     return Window(left_mm, top_mm, width_mm, height_mm)

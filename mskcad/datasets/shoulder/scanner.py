@@ -70,6 +70,14 @@ def _grey_map(rng: np.random.Generator, image: Field) -> NDArray[np.uint8]:
     return np.asarray(255 * np.clip((level - black) / (1 - black) * rng.triangular(0.4, 0.92, 1.25), 0, 1), np.uint8)
 
 
+def field_of_view(rng: np.random.Generator, shape_yx: tuple[int, int]) -> NDArray[np.bool_]:
+    """What is lit, when the scan is a trapezoid or some of its black border is left."""
+    y, x = Window(0, 0, 1, 1).grid(shape_yx)
+    left, top, right, bottom = np.maximum(rng.uniform(-0.06, 0.08, 4), 0)
+    slant = rng.uniform(0.05, 0.22) * chance(rng, 0.4) * (1 - y)
+    return np.asarray((x > left + slant) & (x < 1 - right - slant) & (y > 0.6 * top) & (y < 1 - bottom))
+
+
 def marked(rng: np.random.Generator, grey: NDArray[np.uint8], around_xy: tuple[float, float]) -> NDArray[np.uint8]:
     """Perhaps add calipers and arrows near a place (as shares of width and height), text, a box, and JPEG loss."""
     image = Image.fromarray(grey)
@@ -104,7 +112,7 @@ def _caliper(rng: np.random.Generator, draw: ImageDraw.ImageDraw, start: Field, 
         draw.line([x, y - arm, x, y + arm], 255, width)
     if chance(rng, 0.6):
         for x, y in np.linspace(start, end, int(np.linalg.norm(end - start) / 5) + 2):
-            draw.rectangle([x, y, x + width - 1, y + width - 1], 255)
+            draw.rectangle([x, y, x + (width - 1), y + (width - 1)], 255)
 
 
 def _arrow(rng: np.random.Generator, draw: ImageDraw.ImageDraw, tip: Field, toward: Field) -> None:

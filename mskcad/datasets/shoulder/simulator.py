@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mskcad.datasets.shoulder.anatomy import draw_shoulder
-from mskcad.datasets.shoulder.fields import chance, resized
+from mskcad.datasets.shoulder.fields import chance, log_uniform, resized
 from mskcad.datasets.shoulder.other_anatomy import draw_other
 from mskcad.datasets.shoulder.painting import Painter
-from mskcad.datasets.shoulder.scanner import marked, scan
+from mskcad.datasets.shoulder.scanner import field_of_view, marked, scan
 from mskcad.datasets.shoulder.scene import Scene, View, Window
 from mskcad.datasets.shoulder.textures import Textures
 from mskcad.images.ultrasound import Ultrasound
 
 # A window that shows less of the tendon than this is drawn again.
 SMALLEST_TENDON_SHARE = 0.04
-EXAMPLE_SEED = 0
+EXAMPLE_SEED = 65
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,18 @@ class Simulator:
         """A scan of something that is not a shoulder."""
         return self.render(rng, *draw_other(rng))
 
+    def featureless(self, rng: np.random.Generator) -> Simulated:
+        """Gel, a plain phantom, or the bright lines of a probe in air."""
+        window = Window(0, 0, 35, 25)
+        y, x = window.grid(self.shape_yx)
+        rings = np.exp(-y / rng.uniform(1, 5)) * np.cos(rng.uniform(1, 4) * y) ** 4 * chance(rng, 0.4)
+        image = scan(rng, log_uniform(rng, 0.005, 0.5) * np.ones_like(x) + rings, window)
+        if chance(rng, 0.3):
+            image = np.clip(rng.normal(rng.uniform(0, 200), log_uniform(rng, 0.5, 60), image.shape), 0, 255).astype(
+                np.uint8
+            )
+        return Simulated(marked(rng, image, (0.5, 0.5)), np.zeros_like(image), (35 / len(x), 25 / len(y)))
+
     def rescanned(self, rng: np.random.Generator, scan_yx: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Part of a real scan, given the speckle, grey map and marks that simulated images get."""
         rows, columns = (round(side * rng.uniform(0.6, 1)) for side in scan_yx.shape)
@@ -72,7 +84,7 @@ class Simulator:
         left = rng.integers(scan_yx.shape[1] - columns + 1)
         echo = resized(scan_yx[top : top + rows, left : left + columns] / np.float32(255), self.shape_yx)
         grey = scan(rng, echo[:, :: rng.choice([-1, 1])], Window(0, 0, 35, 25), rawness=rng.random())
-        return marked(rng, grey, (0.5, 0.5))
+        return marked(rng, grey * field_of_view(rng, self.shape_yx) if chance(rng, 0.08) else grey, (0.5, 0.5))
 
     def render(self, rng: np.random.Generator, scene: Scene, window: Window) -> Simulated:
         rows, columns = self.shape_yx
@@ -85,6 +97,9 @@ class Simulator:
         mask = painter.mask()
         if chance(rng, 0.5):
             image, mask = image[:, ::-1].copy(), mask[:, ::-1].copy()
+        if self.marks and chance(rng, 0.12):
+            lit = field_of_view(rng, (rows, columns))
+            image, mask = image * lit, mask * lit
         if self.marks:
             y, x = np.mean(np.nonzero(mask), axis=1) / mask.shape if mask.any() else (0.5, 0.5)
             image = marked(rng, image, (x, y))
