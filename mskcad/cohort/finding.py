@@ -9,13 +9,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mskcad.cohort.folder import LEDGER_FILE
+from mskcad.cohort.result import OVERVIEW_FILE, RESULT_FILE
 from mskcad.datasets.case_list import CASE_LIST_SUFFIXES, read_case_list
+from mskcad.errors import InputRefused
 from mskcad.images.formats import without_suffixes
 from mskcad.images.scanning import Found, scan
 from mskcad.images.sources import Source
 
 _RUN_FILES = ("results.csv", "report.html")
-_CASE_FILES = ("overview.png", "labels.nii.gz", "mask.png", "mask.nii.gz")
+_CASE_FILES = (OVERVIEW_FILE, "labels.nii.gz", "mask.png", "mask.nii.gz")
 # Surrogates are bytes that the file system's encoding could not read.
 _UNSAFE = r"[\x00-\x1f\x7f/\\\ud800-\udfff]" + (r'|[<>:"|?*]' if os.name == "nt" else "")
 _WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"
@@ -43,26 +46,25 @@ def find_cases(inputs: Iterable[Path | str], task: str, *, output: Path | None =
     """The cases in files, folders, zips and case lists, for the task `spine` or `tendon`.
 
     An input that is missing, damaged or of the wrong kind is still a case, and reading it gives the reason.
-    Only a case list that cannot be read raises `InputRefused`. Earlier results, and `output`, are not searched.
+    Only a case list that cannot be read raises `InputRefused`. Earlier results are passed over.
     """
-    output = output and output.resolve()
-
-    def ignore(path: Path) -> bool:
-        if path.name in _CASE_FILES:
-            return (path.parent / "result.json").exists()
-        return output is not None and path.name == output.name and path.resolve() == output
-
     paths = [Path(one) for one in inputs]
     lists = [path for path in paths if path.suffix.lower() in CASE_LIST_SUFFIXES and not path.is_dir()]
     ultrasound = task == "tendon"
     scales: dict[Found, float | None] = dict.fromkeys(
-        scan((path for path in paths if path not in lists), ultrasound=ultrasound, ignore=ignore)
+        scan((path for path in paths if path not in lists), ultrasound=ultrasound, ignore=_is_our_output)
     )
-    for row in (row for path in lists for row in read_case_list(path)):
-        for one in scan([row.image], ultrasound=ultrasound, ignore=ignore):
+    for path, row in ((one, row) for one in lists for row in read_case_list(one)):
+        for one in scan([row.image], ultrasound=ultrasound, ignore=_is_our_output):
+            if row.pixel_mm and scales.get(one) not in (None, row.pixel_mm):
+                raise InputRefused(f"{path.name}, line {row.line} gives {row.image.name} a second scale.")
             scales[one] = row.pixel_mm or scales.get(one)
     names = _unique_names(list(scales))
     return [Case(name, one.source, one.location, scales[one]) for name, one in zip(names, scales, strict=True)]
+
+
+def _is_our_output(path: Path) -> bool:
+    return path.name in _CASE_FILES and any((path.parent / name).exists() for name in (LEDGER_FILE, RESULT_FILE))
 
 
 def _unique_names(found: list[Found]) -> list[str]:

@@ -50,7 +50,7 @@ def read_case_list(path: Path) -> list[CaseRow]:
         if path.suffix.lower() in (".xls", ".ods"):
             raise InputRefused(f"{path.name} cannot be read in this format. Save it as .xlsx or as 'CSV UTF-8'.")
         for table in _sheets(path) if zipfile.is_zipfile(path) else _delimited(path):
-            rows = ((line, [" ".join(cell.splitlines()).strip() for cell in cells]) for line, cells in table)
+            rows = ((line, [cell.strip() for cell in cells]) for line, cells in table)
             for _, cells in islice(rows, _HEADER_WITHIN_ROWS):
                 if "image" in (headings := [_heading(cell) for cell in cells]):
                     return _cases(headings, rows, path)
@@ -106,8 +106,8 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
             continue
         cases.append(
             CaseRow(
-                image=_path(row["image"], path),
-                mask=_path(row["mask"], path) if "mask" in row else None,
+                image=_path(row["image"], path, place),
+                mask=_path(row["mask"], path, place) if "mask" in row else None,
                 patient=_normalised(row.get("patient")),
                 diagnosis=_normalised(row.get("diagnosis")),
                 pixel_mm=_number(row, "pixel_mm", PIXEL_RANGE_MM, place),
@@ -120,13 +120,18 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
     return cases
 
 
-def _path(text: str, case_list: Path) -> Path:
-    """Windows' "Copy as path" adds quotes."""
+def _path(text: str, case_list: Path, place: str) -> Path:
+    if re.search(r"[\x00-\x1f]", text):
+        raise InputRefused(f"{place}: {text[:60]!r} is not a path. Is a quote left open?")
+    # Windows' "Copy as path" adds quotes.
     return case_list.absolute().parent / text.strip('"').replace("\\", "/")
 
 
 def _normalised(text: str | None) -> str | None:
-    return None if text is None else " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if text is None:
+        return None
+    # pandas writes 7 as 7.0 in a column with an empty cell.
+    return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
 
 
 def _number(row: dict[str, str], column: str, limits: tuple[float, float], place: str) -> float | None:

@@ -1,6 +1,8 @@
 """A DICOM stack as a `Volume`."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +16,7 @@ from mskcad.images.dicom_slices import Slice, frame_item, slices_of
 from mskcad.images.dicom_stacks import SAME_PLACE_MM, depths_mm
 from mskcad.images.formats import Format
 from mskcad.images.limits import check_grid, check_size
-from mskcad.images.sources import Opener, Source, refusing
+from mskcad.images.sources import InputFile, Opener, Source, refusing
 from mskcad.images.volume import Volume
 from mskcad.images.voxels import AIR_HU, rescaled, stack_slices
 
@@ -23,6 +25,7 @@ UNEVEN_SLICES = Flag(
 )
 
 _BRIGHTEST_TISSUE_HU = 3000
+_MOST_THREADS, _BATCH = 4, 16
 
 
 def read_stack(source: Source, opener: Opener) -> Volume:
@@ -35,19 +38,12 @@ def read_stack(source: Source, opener: Opener) -> Volume:
     slices: list[Slice] = []
 
     def planes() -> Iterator[NDArray[Any]]:
-        for file, entries in groupby(zip(source.files, source.frames, strict=True), key=lambda entry: entry[0]):
-            frames = [frame for _, frame in entries]
-            with refusing(file.name, Format.DICOM.value):
-                dataset = read_dataset(file, opener)
-                in_file = slices_of(dataset, file)
-                slices.extend(in_file[frame] for frame in frames)
-                decoded = decoded_frames(dataset, file.name, frames)
-            for frame in frames:
-                with refusing(file.name, Format.DICOM.value):
-                    values = _true_values(next(decoded), dataset, frame).reshape(header.Rows, header.Columns)
-                yield values
+        for one, values in _slices_with_values(source, opener):
+            slices.append(one)
+            yield values
 
-    array_kji = stack_slices(planes(), len(source.files), name)
+    with refusing(name, "set of files"):
+        array_kji = stack_slices(planes(), len(source.files), name)
     ijk_to_lps, positions_k = stack_grid(slices)
     count = round(positions_k[-1]) + 1
     check_size((*slices[0].size_ij, count), name)
@@ -55,6 +51,26 @@ def read_stack(source: Source, opener: Opener) -> Volume:
     if is_even(positions_k):
         return Volume(array_kji, ijk_to_lps, modality, patient_id)
     return Volume(_interpolated(array_kji, positions_k, count), ijk_to_lps, modality, patient_id, (UNEVEN_SLICES,))
+
+
+def _slices_with_values(source: Source, opener: Opener) -> Iterator[tuple[Slice, NDArray[Any]]]:
+    def read(file: InputFile, frames: Sequence[int]) -> Iterator[tuple[Slice, NDArray[Any]]]:
+        with refusing(file.name, Format.DICOM.value):
+            dataset = read_dataset(file, opener)
+            in_file = slices_of(dataset, file)
+            for frame, stored in zip(frames, decoded_frames(dataset, file.name, frames), strict=True):
+                yield in_file[frame], _true_values(stored, dataset, frame)
+
+    entries = list(zip(source.files, source.frames, strict=True))
+    if len(set(source.files)) < len(entries):
+        for file, group in groupby(entries, key=lambda entry: entry[0]):
+            yield from read(file, [frame for _, frame in group])
+        return
+    # Unzipping and decoding release the GIL. A batch at a time keeps few slices waiting in memory.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        for start in range(0, len(entries), _BATCH):
+            for decoded in pool.map(lambda entry: list(read(entry[0], entry[1:])), entries[start : start + _BATCH]):
+                yield from decoded
 
 
 def stack_grid(slices: Sequence[Slice]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

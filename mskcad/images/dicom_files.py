@@ -4,29 +4,19 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
+from pydicom import Dataset, FileDataset, uid
+from pydicom.filereader import read_partial
 from pydicom.pixels import convert_color_space, get_decoder, iter_pixels
 
 from mskcad.errors import InputRefused
 from mskcad.images.limits import check_size
 from mskcad.images.sources import InputFile, Opener
 
-_LAYOUT = [
-    "SamplesPerPixel",
-    "PlanarConfiguration",
-    "NumberOfFrames",
-    "Rows",
-    "Columns",
-    "BitsAllocated",
-    "BitsStored",
-    "HighBit",
-    "PixelRepresentation",
-]
+_PIXEL_DATA = 0x7FE00010
 # pydicom has no permissively licensed decoder for these; the GDCM inside SimpleITK has.
 _FOR_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": "a radiograph", "PT": "PET"}
@@ -34,13 +24,13 @@ _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": 
 
 def read_header(file: InputFile, opener: Opener) -> Dataset:
     with opener.open(file) as stream:
-        return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        return _read_until(stream, _PIXEL_DATA)
 
 
 def read_dataset(file: InputFile, opener: Opener) -> Dataset:
     """The whole file, with its pixels still encoded."""
     with opener.open(file) as stream:
-        dataset = pydicom.dcmread(BytesIO(stream.read()), force=True)
+        dataset = _read_until(BytesIO(stream.read()), _PIXEL_DATA + 1)
     dataset.buffer = None  # pydicom would keep this second copy of the file.
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
@@ -49,6 +39,11 @@ def read_dataset(file: InputFile, opener: Opener) -> Dataset:
         raise InputRefused(f"{file.name} has no pixels: it is cut off, or is a DICOM file that is not an image.")
     check_size((dataset.Columns, dataset.Rows, frame_count(dataset)), file.name)
     return dataset
+
+
+def _read_until(stream: IO[bytes], end_tag: int) -> FileDataset:
+    """A broken download leaves zeros, which would be parsed as millions of empty elements."""
+    return read_partial(stream, lambda tag, _vr, _length: not 0 < int(tag) < end_tag, force=True)  # type: ignore[arg-type]
 
 
 def frame_count(dataset: Dataset) -> int:
@@ -92,9 +87,10 @@ def _decode_with_gdcm(dataset: Dataset) -> NDArray[Any]:
 
     colour = dataset.SamplesPerPixel == 3
     bare = Dataset()
-    bare.update({keyword: dataset[keyword].value for keyword in _LAYOUT if keyword in dataset})
+    bare.update(dataset["SamplesPerPixel":"PixelSpacing"])
+    bare.update(dataset["BitsAllocated":"SmallestImagePixelValue"])
     bare.add(dataset["PixelData"])
-    bare.PhotometricInterpretation = "RGB" if colour else "MONOCHROME2"
+    bare.add_new("PhotometricInterpretation", "CS", "RGB" if colour else "MONOCHROME2")
     bare.SOPClassUID, bare.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, uid.generate_uid()
     bare.ensure_file_meta()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID

@@ -65,13 +65,19 @@ def _sweeps(slices: list[Slice]) -> list[list[Slice]]:
         depths = [float(s.origin_lps @ normal) for s in members]
         low, high = min(depths), max(depths)
         for chain, spans in chains:
-            if all(min(high, b) - max(low, a) <= max(0.5 * min(high - low, b - a), _WIDEST_GAP_MM) for a, b in spans):
+            if not any(_overlap((low, high), span) for span in spans):
                 chain += members
                 spans.append((low, high))
                 break
         else:
             chains.append((members, [(low, high)]))
     return [layer for chain, _ in chains for layer in _layers(chain)]
+
+
+def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    """Whether two ranges of depth share more than the slice or two of a join."""
+    shared_mm = min(one[1], other[1]) - max(one[0], other[0])
+    return shared_mm > min((one[1] - one[0]) / 2, (other[1] - other[0]) / 2, _WIDEST_GAP_MM) + SAME_PLACE_MM
 
 
 def _layers(slices: list[Slice]) -> list[list[Slice]]:
@@ -93,8 +99,9 @@ def _straight_runs(slices: list[Slice]) -> Iterator[list[Slice]]:
         return
     steps_lps = np.diff([s.origin_lps for s in slices], axis=0)
     gaps_mm = np.diff(depths_mm(slices))
-    usual_mm = np.percentile(gaps_mm, 50, method="lower") if len(gaps_mm) > 1 else slices[0].thickness_mm or gaps_mm[0]
-    cuts = np.flatnonzero(gaps_mm > max(_WIDEST_GAP_MM, 2.5 * usual_mm))
+    # One missing slice is bridged however thick the slices are, but single slices from several levels are no stack.
+    usual_mm = np.percentile(gaps_mm, 50, method="lower")
+    cuts = np.flatnonzero(gaps_mm > max(_WIDEST_GAP_MM, 2.2 * usual_mm * (usual_mm <= _WIDEST_GAP_MM)))
     if len(cuts) == 0:
         course = np.median(steps_lps / gaps_mm[:, None], axis=0)
         cuts = np.flatnonzero(np.linalg.norm(steps_lps - gaps_mm[:, None] * course, axis=1) > _SIDESTEP_MM)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut
@@ -11,7 +10,7 @@ from pydicom.pixels import apply_color_lut
 from mskcad.errors import InputRefused
 from mskcad.flags import Flag
 from mskcad.images.dicom_files import decoded_frames, modality_name, modality_of, patient_id_of
-from mskcad.images.grey import brightness, ultrasound_from_array
+from mskcad.images.grey import ultrasound_from_frames
 from mskcad.images.limits import PIXEL_RANGE_MM
 from mskcad.images.ultrasound import Region, Ultrasound
 
@@ -35,10 +34,13 @@ def check_is_ultrasound(dataset: Dataset, name: str) -> None:
 
 def ultrasound_from_dicom(dataset: Dataset, name: str) -> Ultrasound:
     check_is_ultrasound(dataset, name)
-    frames = np.stack([_grey(stored, dataset) for stored in decoded_frames(dataset, name)])
+    ultrasound = ultrasound_from_frames(
+        (_shown(stored, dataset) for stored in decoded_frames(dataset, name)), name=name
+    )
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        ultrasound = replace(ultrasound, frames=255 - ultrasound.frames)
     regions, flags = calibrated_regions(dataset)
-    ultrasound = ultrasound_from_array(frames, name=name)
-    return replace(ultrasound, regions=regions, flags=flags, patient_id=patient_id_of(dataset))
+    return replace(ultrasound, regions=regions, flags=ultrasound.flags + flags, patient_id=patient_id_of(dataset))
 
 
 def calibrated_regions(dataset: Dataset) -> tuple[tuple[Region, ...], tuple[Flag, ...]]:
@@ -73,13 +75,5 @@ def _region(item: Dataset, columns: int, rows: int) -> Region | None:
     return Region(left, top, min(right + 1, columns), min(bottom + 1, rows), (x_mm, y_mm))
 
 
-def _grey(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        # Turning the table to grey, and not each pixel, saves most of the time.
-        table = apply_color_lut(np.arange(int(stored.max()) + 1, dtype=stored.dtype)[None], dataset)
-        return np.asarray(brightness(table)[0][stored])
-    if stored.ndim == 3:
-        return brightness(stored)
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        return ~stored if stored.dtype.kind == "i" else (1 << dataset.BitsStored) - 1 - stored
-    return stored
+def _shown(stored: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
+    return apply_color_lut(stored, dataset) if dataset.PhotometricInterpretation == "PALETTE COLOR" else stored

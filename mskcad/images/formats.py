@@ -5,7 +5,8 @@ import zlib
 from enum import Enum
 from pathlib import PurePath
 
-from mskcad.images.sources import InputFile, Opener
+from mskcad.errors import InputRefused
+from mskcad.images.sources import InputFile, Opener, refusing
 
 
 class Format(Enum):
@@ -17,7 +18,6 @@ class Format(Enum):
     ZIP = "zip"
 
 
-READABLE = "DICOM, NIfTI, NRRD, MHA, PNG, JPEG, TIFF or BMP"
 GZIP_MAGIC = b"\x1f\x8b"
 
 _IMAGE_SUFFIX = re.compile(
@@ -42,6 +42,15 @@ def format_of(file: InputFile, opener: Opener) -> Format | None:
             start = zlib.decompressobj(wbits=31).decompress(start + stream.read(4096), 352)
             return Format.NIFTI if re.match(_SIGNATURES[Format.NIFTI], start, re.DOTALL) else None
     return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def known_format(file: InputFile, opener: Opener) -> Format:
+    """The format, or a refusal."""
+    with refusing(file.name):
+        kind = format_of(file, opener)
+    if kind is None:
+        raise InputRefused(f"{file.name} is damaged, or is not DICOM, NIfTI, NRRD, MHA, PNG, JPEG, TIFF or BMP.")
+    return kind
 
 
 def has_image_suffix(path: PurePath) -> bool:

@@ -16,7 +16,8 @@ MAX_ZIP_BYTES = 2**38
 MAX_ZIP_FILES = 500_000
 MAX_EXTENT_MM = 3000.0
 MIN_SPACING_MM = 0.005
-PIXEL_RANGE_MM = (0.001, 5.0)
+# For pictures. Narrow enough to catch micrometres, or pixels per millimetre, given by mistake.
+PIXEL_RANGE_MM = (0.001, 2.0)
 
 
 def check_size(size_xyz: Sequence[int], name: str) -> None:

@@ -90,8 +90,8 @@ def write_nifti(array_kji: NDArray[Any], ijk_to_lps: NDArray[np.float64], path: 
 
 
 def _without_shear(ijk_to_lps: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Keep every slice in its own plane, and stack the slices along their normal."""
+    """Stack the slices along their normal at the same spacing, as ITK does with a tilted DICOM series."""
     axes, lengths = np.linalg.qr(ijk_to_lps[:3, :3])
     square = ijk_to_lps.copy()
-    square[:3, :3] = axes * np.diag(lengths)
+    square[:3, :3] = axes * np.sign(np.diag(lengths)) * np.linalg.norm(ijk_to_lps[:3, :3], axis=0)
     return square

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from mskcad.errors import InputRefused
-from mskcad.images.grey import brightness
 from mskcad.images.limits import MAX_FRAME_PIXELS, check_size
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
@@ -38,11 +37,6 @@ def channels_of(frame: Image.Image) -> NDArray[Any]:
     elif frame.mode not in ("L", "LA", "RGB", "RGBA", "F") and not frame.mode.startswith("I"):
         frame = frame.convert("RGBA")
     return np.atleast_3d(np.asarray(frame))
-
-
-def read_grey_frames(stream: IO[bytes], name: str) -> NDArray[Any]:
-    """(frames, rows, columns) at the file's own bit depth."""
-    return np.stack([brightness(channels_of(frame)) for frame in picture_frames(stream, name)])
 
 
 def mask_pixels(frame: Image.Image) -> NDArray[Any]:

@@ -3,18 +3,19 @@
 Each format's library is imported when it is first needed: together they take most of a second.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from mskcad.errors import InputRefused
 from mskcad.images import masks, pictures
-from mskcad.images.formats import READABLE, Format, format_of
-from mskcad.images.grey import ultrasound_from_array
+from mskcad.images.formats import Format, known_format
+from mskcad.images.grey import brightness, ultrasound_from_array, ultrasound_from_frames
 from mskcad.images.limits import check_grid
 from mskcad.images.scanning import scan
 from mskcad.images.sources import InputFile, Opener, Source, refusing
@@ -36,15 +37,9 @@ def read_ct(source: Source | Path | str, *, pixel_mm: float | None = None) -> Vo
 
             volume = read_stack(source, opener)
         else:
-            stored = _read_file(file, opener)
-            if stored.kind is Format.PICTURE:
-                if len(stored.array) > 1:
-                    raise InputRefused(f"{file.name} has several pages, but no slice spacing. Use DICOM or NIfTI.")
-                stored = replace(stored, ijk_to_lps=np.diag([pixel_mm or 1.0] * 3 + [1.0]))
-            volume = _volume(stored, file.name)
+            volume = _volume(_read_file(file, opener, _grey_pixels), file.name, pixel_mm)
             if volume.array_kji.dtype != np.int16:
                 volume = volume.with_array(stack_slices(volume.array_kji, len(volume.array_kji), file.name))
-            volume = replace(volume, calibrated=stored.kind is not Format.PICTURE or pixel_mm is not None)
     np.maximum(volume.array_kji, AIR_HU, out=volume.array_kji)
     check_not_blank(volume.array_kji, file.name)
     return volume
@@ -54,14 +49,18 @@ def read_ultrasound(source: Source | Path | str, *, pixel_mm: float | None = Non
     """Grey frames, with the regions that DICOM calibrates. No other file's spacing or DPI is taken as a scale."""
     file = one_source(source, ultrasound=True).files[0]
     with Opener() as opener:
-        if _format(file, opener) is Format.DICOM:
-            from mskcad.images.dicom_files import read_dataset
-            from mskcad.images.dicom_ultrasound import ultrasound_from_dicom
+        kind = known_format(file, opener)
+        with refusing(file.name, kind.value):
+            if kind is Format.DICOM:
+                from mskcad.images.dicom_files import read_dataset
+                from mskcad.images.dicom_ultrasound import ultrasound_from_dicom
 
-            with refusing(file.name, Format.DICOM.value):
                 ultrasound = ultrasound_from_dicom(read_dataset(file, opener), file.name)
-        else:
-            ultrasound = ultrasound_from_array(_read_file(file, opener).array, name=file.name)
+            elif kind is Format.PICTURE:
+                frames = pictures.picture_frames(opener.enter_context(opener.open(file)), file.name)
+                ultrasound = ultrasound_from_frames(map(pictures.channels_of, frames), name=file.name)
+            else:
+                ultrasound = ultrasound_from_array(_read_file(file, opener).array, name=file.name)
     return ultrasound if pixel_mm is None else replace(ultrasound, pixel_xy_mm=(pixel_mm, pixel_mm))
 
 
@@ -69,15 +68,11 @@ def read_mask(path: Path | str, *, label: int | None = None) -> NDArray[np.uint8
     """A 2-D outline as 0 and 1. `label` picks one value of a mask that has several."""
     file = InputFile(Path(path))
     with Opener() as opener:
-        if _format(file, opener) is Format.PICTURE:
-            with refusing(file.name, Format.PICTURE.value), opener.open(file) as stream:
-                frames = np.stack([pictures.mask_pixels(frame) for frame in pictures.picture_frames(stream, file.name)])
-        else:
-            stored = _read_file(file, opener)
-            frames = stored.array
-            if masks.has_segments(stored.fields) and label is None:
-                with refusing(file.name, Format.NRRD.value):
-                    frames = masks.tendon_mask_from_segments(frames, stored.fields, file.name).astype(np.uint8)
+        stored = _read_file(file, opener, pictures.mask_pixels)
+    frames = stored.array
+    if masks.has_segments(stored.fields) and label is None:
+        with refusing(file.name, stored.kind.value):
+            frames = masks.tendon_mask_from_segments(frames, stored.fields, file.name).astype(np.uint8)
     if len(frames) != 1:
         raise InputRefused(f"{file.name} has {len(frames)} frames, but a mask must have one.")
     check_finite(frames, file.name)
@@ -88,21 +83,16 @@ def read_labels(path: Path | str, *, pixel_mm: float | None = None) -> Volume:
     """A label map as uint8. The named segments of a `.seg.nrrd` become the spine's labels; other values are kept."""
     file = InputFile(Path(path))
     with Opener() as opener:
-        if is_picture := _format(file, opener) is Format.PICTURE:
-            with refusing(file.name, Format.PICTURE.value), opener.open(file) as stream:
-                array = pictures.label_pixels(next(pictures.picture_frames(stream, file.name)))[None]
-            stored = _Stored(Format.PICTURE, array, np.diag([pixel_mm or 1.0] * 3 + [1.0]))
-        else:
-            stored = _read_file(file, opener)
+        stored = _read_file(file, opener, pictures.label_pixels)
     if masks.has_segments(stored.fields):
-        with refusing(file.name, Format.NRRD.value):
+        with refusing(file.name, stored.kind.value):
             stored = replace(stored, array=masks.spine_labels_from_segments(stored.array, stored.fields, file.name))
-    volume = _volume(stored, file.name)
+    volume = _volume(stored, file.name, pixel_mm)
     with np.errstate(invalid="ignore"):
         labels = volume.array_kji.astype(np.uint8)
     if not np.array_equal(labels, volume.array_kji):
         raise InputRefused(f"{file.name} is not a label map: its values are not all whole numbers from 0 to 255.")
-    return replace(volume, array_kji=labels, calibrated=not is_picture or pixel_mm is not None)
+    return volume.with_array(labels)
 
 
 def one_source(source: Source | Path | str, *, ultrasound: bool) -> Source:
@@ -128,16 +118,11 @@ class _Stored:
     fields: Mapping[str, str] = field(default_factory=dict)
 
 
-def _format(file: InputFile, opener: Opener) -> Format:
-    with refusing(file.name):
-        kind = format_of(file, opener)
-    if kind is None:
-        raise InputRefused(f"{file.name} is damaged, or is not {READABLE}.")
-    return kind
-
-
-def _read_file(file: InputFile, opener: Opener) -> _Stored:
-    kind = _format(file, opener)
+def _read_file(
+    file: InputFile, opener: Opener, pixels_of: Callable[[Image], NDArray[Any]] = pictures.channels_of
+) -> _Stored:
+    """`pixels_of` says what a picture's colours stand for."""
+    kind = known_format(file, opener)
     with refusing(file.name, kind.value):
         if kind in (Format.NRRD, Format.METAIMAGE):
             from mskcad.images.itk_files import read_itk_file
@@ -145,7 +130,7 @@ def _read_file(file: InputFile, opener: Opener) -> _Stored:
             return _Stored(kind, *read_itk_file(opener.on_disk(file), kind, file.name))
         with opener.open(file) as stream:
             if kind is Format.PICTURE:
-                return _Stored(kind, pictures.read_grey_frames(stream, file.name))
+                return _Stored(kind, np.stack([pixels_of(f) for f in pictures.picture_frames(stream, file.name)]))
             if kind is Format.NIFTI:
                 from mskcad.images.nifti import read_nifti
 
@@ -153,9 +138,17 @@ def _read_file(file: InputFile, opener: Opener) -> _Stored:
     raise InputRefused(f"{file.name} is a {kind.value}. Save masks and labels as PNG, NIfTI or NRRD.")
 
 
-def _volume(stored: _Stored, name: str) -> Volume:
+def _grey_pixels(frame: Image) -> NDArray[Any]:
+    return brightness(pictures.channels_of(frame))
+
+
+def _volume(stored: _Stored, name: str, pixel_mm: float | None) -> Volume:
     if stored.array.ndim != 3:
         raise InputRefused(f"{name} has {stored.array.shape[3]} values in each voxel (colours or phases), not one.")
+    if stored.kind is Format.PICTURE:
+        if len(stored.array) > 1:
+            raise InputRefused(f"{name} has several pages, but no slice spacing. Use DICOM or NIfTI.")
+        return Volume(stored.array, np.diag([pixel_mm or 1.0] * 3 + [1.0]), calibrated=pixel_mm is not None)
     if stored.ijk_to_lps is None:
         raise InputRefused(f"{name} does not say which way the patient lies: its header has no orientation.")
     check_grid(stored.ijk_to_lps, stored.array.shape, name)

@@ -1,14 +1,14 @@
 """Finding the images among files, folders and zips."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mskcad.errors import InputRefused
-from mskcad.images.formats import READABLE, Format, format_of, has_image_suffix
+from mskcad.images.formats import Format, has_image_suffix, known_format
 from mskcad.images.sources import InputFile, Opener, Source, refusing
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ def scan(paths: Iterable[Path], *, ultrasound: bool, ignore: Callable[[Path], bo
     with Opener() as opener:
         for path in dict.fromkeys(Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links keep their names)
             search = _Search(opener, ultrasound, ignore)
-            search.visit(path)
+            search.visit(path.parent if path.name.upper() == "DICOMDIR" else path)
             found += search.images()
-            slices += search.slices
+            slices += _by_copy(search.slices)
     found += _stacks(slices) if slices else []
     return sorted(dict.fromkeys(found), key=lambda one: one.location)
 
@@ -60,7 +60,7 @@ class _Search:
         else:
             self._visit_file(InputFile(path), named=True)
         if not (self._found or self._pictures or self.slices):
-            self._refuse(InputFile(path), f"{path.name} holds no image to work on, at most scouts and reports.")
+            self._refuse(InputFile(path), f"{path.name} holds no image to work on. Scouts and reports are not used.")
 
     def images(self) -> list[Found]:
         """Pictures that come with DICOM slices are a viewer's previews and icons."""
@@ -87,10 +87,7 @@ class _Search:
     def _visit_file(self, file: InputFile, *, named: bool) -> None:
         expected = named or has_image_suffix(file.location)
         try:
-            with refusing(file.name):
-                kind = format_of(file, self._opener)
-            if kind is None:
-                raise InputRefused(f"{file.name} is damaged, or is not {READABLE}.")
+            kind = known_format(file, self._opener)
             # Office documents are zips too.
             if kind is Format.ZIP and not expected:
                 return
@@ -100,6 +97,8 @@ class _Search:
         except InputRefused as refusal:
             if expected:
                 self._refuse(file, str(refusal))
+        except MemoryError:
+            self._refuse(file, f"{file.name} is damaged: its header asks for more memory than there is.")
 
     def _visit_image(self, file: InputFile, kind: Format) -> None:
         if kind is Format.ZIP:
@@ -142,6 +141,23 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
+def _by_copy(slices: "list[Slice]") -> "list[Slice]":
+    """Make each copy of a series a series of its own, yet keep one whole that a disc spreads over sibling folders."""
+    folders: dict[tuple[str, Path], list[Slice]] = defaultdict(list)
+    for one in slices:
+        folders[one.series, one.file.location.parent].append(one)
+    copies: dict[tuple[str, Path], tuple[Path, set[int]]] = {}
+    renamed = []
+    for (series, folder), members in folders.items():
+        numbers, is_zip = {one.instance_number for one in members}, folder == members[0].file.path
+        siblings = series, folder if is_zip else folder.parent
+        if siblings not in copies or numbers & copies[siblings][1]:
+            copies[siblings] = folder, set()
+        copies[siblings][1].update(numbers)
+        renamed += [replace(one, series=f"{series} {copies[siblings][0]}") for one in members]
+    return renamed
+
+
 def _stacks(slices: "list[Slice]") -> list[Found]:
     from mskcad.images.dicom_stacks import find_stacks
 
@@ -162,5 +178,4 @@ def _stacks(slices: "list[Slice]") -> list[Found]:
 
 
 def _common_location(stack: "list[Slice]") -> Path:
-    locations = {one.file.location for one in stack}
-    return Path(os.path.commonpath([path for path in locations if path.drive == stack[0].file.path.drive]))
+    return Path(os.path.commonpath([one.file.location for one in stack]))
