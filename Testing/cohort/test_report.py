@@ -35,7 +35,7 @@ def test_the_page_is_self_contained_and_has_the_doubtful_cases_first(images, out
     assert {each.case: set(each.flags) for each in results}["y"] > {"no_scale"}
 
     page = Page(out / "report.html")
-    assert [text for text in page.text_of("td", "a") if text in set("abcyz")] == list("zyabc")
+    assert [text for text in page.text_of("td", "a") if text in set("abcyz")] == list("zyacb")
     assert page.text_of("h3") == ["y", "a"]
     assert CAVEAT in page.text_of("p")
     assert "20 px" in page.text_of("td") and not any(text.endswith("mm") for _, text in page.texts)

@@ -17,7 +17,7 @@ def demo(
         "mskcad-demo"
     ),
 ) -> None:
-    """Try both models offline, on a real CT slice and a simulated shoulder."""
+    """Try both models on a real CT slice and a simulated shoulder."""
     from PIL import Image
     from pydicom.data import get_testdata_file
 

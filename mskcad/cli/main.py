@@ -7,8 +7,10 @@ import typer
 
 from mskcad import __version__
 from mskcad.cli.demo import demo
+from mskcad.cli.evaluate import evaluate
 from mskcad.cli.models import models
 from mskcad.cli.predict import spine, tendon
+from mskcad.cli.train import train
 from mskcad.errors import MskcadError
 
 SOME_UNDONE = 1
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, spine, tendon, models):
+for command in (demo, spine, tendon, train, evaluate, models):
     app.command()(command)
 
 

@@ -117,20 +117,18 @@ def run_and_print(
         results = run_cohort(inputs, output, settings, progress, jobs=jobs, scheduler=scheduler)
 
     statuses: Counter[str] = Counter()
-    flags: Counter[str] = Counter()
-    meanings: dict[str, str] = {}
+    flags: Counter[tuple[str, str]] = Counter()
     devices: set[str] = set()
     for result in results:
         statuses[result.status] += 1
-        flags.update(result.flags)
-        meanings |= result.flag_meanings
+        flags.update(result.flag_meanings.items())
         devices |= {result.device} if result.device else set()
         if result.status != "ok":
             console.errors.print(f"{result.case}: {result.status}. {result.reason}", style="red")
         elif len(results) <= _MOST_LINES:
             console.output.print(f"{result.case}: {summary_line(result)}")
-    for code, count in flags.most_common():
-        console.output.print(f"Flag {code} ({count} of {len(results)}): {meanings[code]}", style="yellow")
+    for (code, meaning), count in flags.most_common():
+        console.output.print(f"Flag {code} ({count} of {len(results)}): {meaning}", style="yellow")
     ran_on = f", on {' and '.join(sorted(devices))}" if devices else ""
     console.output.print(f"Model: {result.model}{ran_on}. {result.caveat or ''}", style="dim")
     tally = ", ".join(f"{statuses[status]} {status}" for status in ("ok", "refused", "failed") if statuses[status])

@@ -1,9 +1,11 @@
 """`report.html`: every case on one page, the most doubtful first."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from msgspec import structs
 from PIL import Image
@@ -25,10 +27,11 @@ _REMARKS = frozenset({"no_scale", "several_panes", "levels_unnamed", NO_DICOM_RE
 
 @dataclass(frozen=True)
 class Entry:
-    """A case's line in the list. To save memory, `result` has lost its measurements."""
+    """A case's place in the report. To save memory, `result` has lost its measurements but for `size`."""
 
     index: int
     result: Result
+    size: tuple[str, float] | None
 
     @property
     def doubts(self) -> list[str]:
@@ -52,28 +55,20 @@ def report_bytes(results: Results, progress: Progress = silent) -> bytes:
     sources: set[str] = set()
     diagnosed = False
     for index, result in enumerate(results):
-        entries.append(Entry(index, structs.replace(result, measurements=None)))
+        entries.append(Entry(index, structs.replace(result, measurements=None), _size(result)))
         if result.measurements and result.task == "spine":
             sources |= {finding.source for level in result.measurements.levels for finding in level.findings}
         elif result.measurements:
             diagnosed |= any(view.diagnosis for view in result.measurements.views)
-    flag_counts = Counter(code for entry in entries for code in entry.result.flags)
-    # A flag that most cases share says less about one of them than a rare flag does.
-    entries.sort(
-        key=lambda entry: (
-            ("failed", "refused", "ok").index(entry.result.status),
-            -sum(1 / flag_counts[code] for code in entry.doubts),
-        )
-    )
+    entries = _most_doubtful_first(entries)
     done = [entry for entry in entries if entry.result.status == "ok"]
-    meanings = {code: meaning for entry in entries for code, meaning in entry.result.flag_meanings.items()}
     return page_bytes(
         _TEMPLATE,
         results=results,
         first=entries[0].result,
         devices=sorted({entry.result.device or "" for entry in done}),
         counts=Counter(entry.standing for entry in entries),
-        flags=[(code, number, meanings[code]) for code, number in flag_counts.most_common()],
+        flags=Counter(flag for entry in entries for flag in entry.result.flag_meanings.items()).most_common(),
         remarks=_REMARKS,
         undone=entries[: len(entries) - len(done)],
         done=done,
@@ -83,6 +78,39 @@ def report_bytes(results: Results, progress: Progress = silent) -> bytes:
         sources=sorted(sources),
         diagnosed=diagnosed,
     )
+
+
+def _most_doubtful_first(entries: list[Entry]) -> list[Entry]:
+    """By status, then by flags, and then by how unusual the size is, since a wrong outline often has an odd one."""
+    flag_counts = Counter(code for entry in entries for code in entry.doubts)
+    sizes = [entry.size for entry in entries if entry.size]
+    usual = {unit: median(value for each, value in sizes if each == unit) for unit in dict(sizes)}
+
+    def doubt(entry: Entry) -> tuple[int, float, float]:
+        return (
+            ("ok", "refused", "failed").index(entry.result.status),
+            # A flag that most cases share says less about one of them than a rare flag does.
+            sum(1 / flag_counts[code] for code in entry.doubts),
+            abs(math.log(entry.size[1] / usual[entry.size[0]])) if entry.size else math.inf,
+        )
+
+    return sorted(entries, key=doubt, reverse=True)
+
+
+def _size(result: Result) -> tuple[str, float] | None:
+    """The unit and value of the narrowest canal's area, or of the tendon's median thickness."""
+    if result.measurements is None:
+        return None
+    if result.task == "spine":
+        narrowest = result.measurements.narrowest_canal
+        unit, value = "mm2", narrowest and narrowest.canal_area_mm2
+    elif measured := result.measurements.views[result.measurements.shown].measurements:
+        unit, value = (
+            ("mm", measured.median.length_mm) if measured.median.length_mm else ("px", measured.median.length_px)
+        )
+    else:
+        return None
+    return (unit, value) if value else None
 
 
 def _details(entries: list[Entry], results: Results, progress: Progress) -> Iterator[Detail]:

@@ -18,9 +18,9 @@ def summary_line(result: Result) -> str:
 def _spine(spine: SpineMeasurements) -> str:
     parts = [" to ".join(dict.fromkeys([spine.levels[0].name, spine.levels[-1].name]))] if spine.levels else []
     if canal := spine.narrowest_canal:
-        parts.append(f"narrowest canal {canal.canal_area_mm2:.0f} mm² at {canal.name}")
+        parts.append(f"narrowest canal {canal.canal_area_mm2:.0f} mm² near {canal.name}")
     if sac := spine.narrowest_sac:
-        parts.append(f"narrowest sac {sac.sac_area_mm2:.0f} mm² at {sac.name}")
+        parts.append(f"narrowest sac {sac.sac_area_mm2:.0f} mm² near {sac.name}")
     return ", ".join(parts) or "outlined, but not measured"
 
 
