@@ -10,6 +10,7 @@ import typer
 from mskcad.spine.naming import LEVEL_NAMES_HELP
 
 if TYPE_CHECKING:
+    from mskcad.cohort.output import Results
     from mskcad.cohort.settings import Settings
 
 _MOST_LINES = 12
@@ -60,7 +61,7 @@ def spine(
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> None:
-    """Measure the canal and dural sac at each level of lumbar CT scans."""
+    """Measure the canal and dural sac in lumbar CT scans."""
     from mskcad.cohort.settings import Settings
     from mskcad.spine.options import MeasureOptions
     from mskcad.spine.thresholds import load_thresholds
@@ -109,12 +110,21 @@ def run_and_print(
 ) -> int:
     """Run a cohort under a progress bar, say how it went, and give the exit status."""
     from mskcad.cli import console
-    from mskcad.cohort.result import REPORT_FILE
     from mskcad.cohort.run import run_cohort
-    from mskcad.cohort.summary import summary_line
 
-    with console.progress_bar() as progress:
-        results = run_cohort(inputs, output, settings, progress, jobs=jobs, scheduler=scheduler)
+    try:
+        with console.progress_bar() as progress:
+            results = run_cohort(inputs, output, settings, progress, jobs=jobs, scheduler=scheduler)
+    except KeyboardInterrupt:
+        console.errors.print("Stopped. Finished cases are kept; run the same command to go on.")
+        raise
+    return _print_results(results, output)
+
+
+def _print_results(results: "Results", output: Path) -> int:
+    from mskcad.cli import console
+    from mskcad.cohort.result import REPORT_FILE
+    from mskcad.cohort.summary import summary_line
 
     statuses: Counter[str] = Counter()
     flags: Counter[tuple[str, str]] = Counter()

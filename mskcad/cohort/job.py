@@ -2,9 +2,9 @@
 
 import hashlib
 import logging
+import re
 import tempfile
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from mskcad.progress import Progress, portion, silent
 NO_DICOM_RESULTS = "no_dicom_results"
 
 logger = logging.getLogger(__name__)
+_ready: dict[object, Analyser[Any, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def settings_fingerprint(settings: Settings, model: Model) -> str:
 
 def run_job(job: Job, threads: int | None = None, progress: Progress = silent) -> Outcome:
     """Trouble with the case becomes its result. Trouble with the model or device, which all cases share, is raised."""
-    analyser = _ready_analyser(msgspec.json.encode(job.settings), job.settings_fingerprint, threads)
+    analyser = _ready_analyser(job, threads)
     # Taken before reading, so that a file that changes meanwhile is done again by the next run.
     input_fingerprint = job.case.fingerprint()
     files: dict[str, bytes] = {}
@@ -74,15 +75,19 @@ def source_text(case: Case) -> str:
     return _printable(str(case.location))
 
 
-@lru_cache(maxsize=1)
-def _ready_analyser(settings_json: bytes, fingerprint: str, threads: int | None) -> Analyser[Any, Any]:
-    analyser = open_analyser(msgspec.json.decode(settings_json, type=Settings), threads=threads)
-    if settings_fingerprint(analyser.settings, analyser.model) != fingerprint:
-        raise ModelError(
-            f"A worker has another model in {analyser.model.folder}, or another release of mskcad ({__version__}), "
-            "than this run started with."
-        )
-    logger.info("The network runs on %s.", analyser.device)
+def _ready_analyser(job: Job, threads: int | None) -> Analyser[Any, Any]:
+    """Checking a model's files takes longer than many a case, so a worker does it once."""
+    key = (job.settings_fingerprint, job.settings.model, job.settings.device, threads)
+    if (analyser := _ready.get(key)) is None:
+        analyser = open_analyser(job.settings, threads=threads)
+        if settings_fingerprint(job.settings, analyser.model) != job.settings_fingerprint:
+            raise ModelError(
+                f"A worker has another model in {analyser.model.folder}, or another release of mskcad "
+                f"({__version__}), than this run started with."
+            )
+        logger.info("The network runs on %s.", analyser.device)
+        _ready.clear()
+        _ready[key] = analyser
     return analyser
 
 
@@ -124,5 +129,5 @@ def _explain(error: Exception) -> str:
 
 
 def _printable(text: str) -> str:
-    """JSON cannot hold the bytes of a file name that is not in the system's encoding."""
-    return text.encode(errors="replace").decode()
+    """A file's name may hold codes that steer a terminal, or bytes outside its encoding, which JSON cannot carry."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

@@ -8,8 +8,7 @@ from typing import overload
 
 import msgspec
 
-from mskcad.cohort.finding import Case
-from mskcad.cohort.finding import _key as name_key
+from mskcad.cohort.finding import Case, name_key
 from mskcad.cohort.folder import OwnedFolder
 from mskcad.cohort.job import source_text
 from mskcad.cohort.result import CASE_FILES, RESULT_FILE, Result
