@@ -77,7 +77,7 @@ class SpinePipeline:
         for window in windows:
             if not start <= window.slice_index < stop:
                 label_stack.array_zyx[window.slice_index] = 0
-        return SpineSegmentation(labels, _doubts(canal_certainty[start:stop]))
+        return SpineSegmentation(labels, _doubts(np.trim_zeros(canal_certainty[start:stop])))
 
     def _windows(self, stack: AxialStack, progress: Progress) -> list[Window]:
         size_yx, pixel_mm = self._preprocessing.size_yx, self._preprocessing.pixel_mm
@@ -132,8 +132,7 @@ def _main_stretch(has_canal: NDArray[np.bool_], slice_mm: float) -> tuple[int, i
 
     def belongs(run: slice, gap: int) -> bool:
         return bool(
-            (gap * slice_mm <= _LONGEST_BREAK_MM
-            and gap <= run.stop - run.start)
+            (gap * slice_mm <= _LONGEST_BREAK_MM and gap <= run.stop - run.start)
             or (run.stop - run.start) * slice_mm >= _LONGEST_BREAK_MM
         )
 

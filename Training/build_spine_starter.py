@@ -1,0 +1,48 @@
+"""Rebuild the spine starter model from a data folder.
+
+The folder holds ct/verse19, ct/unlabelled and ct/dicom, as docs/spine-starter.md describes. A killed run goes on from
+where it was. The steps `twin` and `starter` need only the work folder, so they can run on another machine.
+"""
+
+import argparse
+from pathlib import Path
+
+from mskcad.cli.console import progress_bar
+from mskcad.datasets.spine_scans import load_scans, read_scans, save_scans
+from mskcad.models.folder import STARTERS
+from mskcad.training.recipe import load_recipe
+from mskcad.training.spine_starter import LEFT_OUT, Build
+
+STEPS = ("read", *LEFT_OUT, "publish")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("-o", "--output", type=Path, default=STARTERS / "spine", help="default: the package's starter")
+    parser.add_argument("--work", type=Path, default=Path("build/spine-starter"), help="default: %(default)s")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
+    parser.add_argument(
+        "--minutes", type=float, default=6, help="for the twin and for the starter; default: 6, on a GPU"
+    )
+    parser.add_argument("--batch-size", type=int, default=64, help="default: 64; take 8 on a CPU")
+    parser.add_argument("--tiles", type=int, default=20_000, help="110 kB of memory each; default: %(default)s")
+    arguments = parser.parse_args()
+
+    arrays = arguments.work / "scans.npz"
+    if "read" in arguments.steps and not arrays.exists():
+        arguments.work.mkdir(parents=True, exist_ok=True)
+        save_scans(read_scans(arguments.data), arrays)
+    recipe = load_recipe("spine-starter", changes={"segmenter": {"batch_size": arguments.batch_size}})
+    build = Build(load_scans(arrays), recipe, arguments.work, arguments.minutes, arguments.tiles)
+    for name in LEFT_OUT:
+        if name in arguments.steps:
+            with progress_bar() as progress:
+                build.train(name, progress)
+    if "publish" in arguments.steps:
+        for score in build.publish(arguments.output).card.scores:
+            print(f"{score.metric}: {score.value} (n = {score.n} {score.unit})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""Disease painted onto CT tiles with 1 mm pixels.
+
+A network that has only seen wide sacs draws one through any disc bulge, so narrowing has to be shown to it.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC
+from mskcad.training.sources import Batch
+
+BONE_ABOVE_HU = 140
+
+
+class Canvas:
+    """A batch that is being painted. Every tensor is (N, 1, H, W), or broadcasts to it."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.images, self.labels = batch.images, batch.labels[:, None]
+        rows, columns = self.images.shape[2:]
+        self.y = torch.arange(rows, device=self.images.device, dtype=torch.float32)[:, None]
+        self.x = torch.arange(columns, device=self.images.device, dtype=torch.float32)
+        self.grain = functional.avg_pool2d(torch.randn_like(self.images), 3, 1, 1) * self.between(0, 40)
+        self.grain += torch.randn_like(self.images) * self.between(-8, 12).relu()
+
+    def between(self, low: float, high: float) -> Tensor:
+        """One uniform number for each image."""
+        return torch.empty(len(self.images), 1, 1, 1, device=self.images.device).uniform_(low, high)
+
+    def chance(self, share: float) -> Tensor:
+        """True for about that share of the images."""
+        return self.between(0, 1) < share
+
+    def canal(self) -> Tensor:
+        """The whole canal."""
+        return (self.labels == CANAL) | (self.labels == SAC) | (self.labels == CANAL_OR_SAC)
+
+    def extent(self, mask: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Whether each mask has pixels, and the centre (y, x) and radii (y, x) of the ellipse with its moments."""
+        area = mask.sum((2, 3), keepdim=True)
+        weight = mask / area.clamp(min=1)
+        y, x = ((weight * axis).sum((2, 3), keepdim=True) for axis in (self.y, self.x))
+        ry, rx = (2 * (weight * d**2).sum((2, 3), keepdim=True).sqrt() + 1e-3 for d in (self.y - y, self.x - x))
+        return area > 40, y, x, ry, rx
+
+    def ellipse(self, y: Tensor, x: Tensor, ry: Tensor, rx: Tensor) -> Tensor:
+        """1 inside and 0 outside, with an edge from sharp to a few pixels wide."""
+        dy, dx = (self.y - y) / ry, (self.x - x) / rx
+        radius = torch.hypot(dy, dx) + 1e-6
+        depth_px = (1 - radius) * radius / (torch.hypot(dy / ry, dx / rx) + 1e-6)
+        return torch.where(radius < 0.2, 1, (0.5 + depth_px / self.between(0.3, 2.5)).clamp(0, 1))
+
+    def fill(self, cover: Tensor, hu: Tensor) -> None:
+        """Replace what lies under `cover` with grainy tissue."""
+        self.images = torch.lerp(self.images, hu + self.grain, cover.float())
+
+    def relabel(self, where: Tensor, label: int) -> None:
+        """Set the label there."""
+        self.labels = self.labels.masked_fill(where, label)
+
+
+def paint_disease(batch: Batch) -> Batch:
+    """Alter tiles before augmentation."""
+    canvas = Canvas(batch)
+    for paint in (
+        _narrow_bone,
+        _disc_bulge,
+        _thick_ligaments_or_facets,
+        _epidural_fat,
+        _sac_contrast,
+        _screws,
+        _decoys,
+    ):
+        paint(canvas)
+    return replace(batch, images=canvas.images, labels=canvas.labels[:, 0])
+
+
+def _narrow_bone(canvas: Canvas) -> None:
+    """Short pedicles: everything near the canal is drawn towards its centre."""
+    found, y, x, _, _ = canvas.extent(canvas.canal())
+    dy, dx = canvas.y - y, canvas.x - x
+    pull = (found & canvas.chance(0.2)) * torch.exp(-(dy**2 + dx**2) / (2 * 16**2))
+    rows, columns = canvas.images.shape[2:]
+    from_x, from_y = canvas.x + dx * pull * canvas.between(0, 0.35), canvas.y + dy * pull * canvas.between(0, 0.7)
+    grid = torch.stack([(2 * from_x[:, 0] + 1) / columns - 1, (2 * from_y[:, 0] + 1) / rows - 1], -1)
+    canvas.images = functional.grid_sample(canvas.images, grid, "bilinear", "border", align_corners=False)
+    canvas.labels = functional.grid_sample(canvas.labels.float(), grid, "nearest", "border", align_corners=False).byte()
+
+
+def _press_on_sac(canvas: Canvas, cover: Tensor, hu: Tensor) -> None:
+    """Soft tissue takes the sac's place, and leaves bone and the canal's outline as they were."""
+    soft = canvas.canal() | ((canvas.images < BONE_ABOVE_HU) & (canvas.labels != BODY))
+    canvas.fill(cover * soft, hu)
+    canvas.relabel((cover > 0.5) & (canvas.labels == SAC), CANAL)
+
+
+def _disc_bulge(canvas: Canvas) -> None:
+    """From a focal protrusion to a broad, almost flat bulge."""
+    found, y, x, ry, rx = canvas.extent(canvas.labels == SAC)
+    tip = y - ry + 2 * ry * canvas.between(0.1, 0.8)
+    depth, width = canvas.between(8, 22), rx * canvas.between(-0.6, 1.8).exp()
+    cover = canvas.ellipse(tip - depth, x + rx * canvas.between(-0.9, 0.9) * canvas.chance(0.5), depth, width)
+    near = (canvas.x - x).abs() < rx + canvas.between(1, 14)
+    _press_on_sac(canvas, cover * (found & canvas.chance(0.35) & near), canvas.between(68, 120))
+
+
+def _thick_ligaments_or_facets(canvas: Canvas) -> None:
+    found, y, x, ry, rx = canvas.extent(canvas.labels == SAC)
+    left, right = (
+        canvas.ellipse(
+            y + ry * canvas.between(0.4, 1.1),
+            x + side * rx * canvas.between(0.8, 1.3),
+            ry * canvas.between(0.7, 1.2),
+            rx * 0.75,
+        )
+        for side in (-1, 1)
+    )
+    cover, bony = torch.maximum(left, right) * (found & canvas.chance(0.2)), canvas.chance(0.25)
+    _press_on_sac(canvas, cover * ~bony, canvas.between(65, 115))
+    canvas.fill(cover * bony * (canvas.images < 300), canvas.between(300, 800))
+    canvas.relabel((cover > 0.5) & bony & canvas.canal(), BACKGROUND)
+
+
+def _epidural_fat(canvas: Canvas) -> None:
+    found, y, x, ry, rx = canvas.extent(canvas.labels == SAC)
+    left = canvas.ellipse(
+        y + ry * canvas.between(-0.3, 0.3), x, ry * canvas.between(0.5, 0.9), rx * canvas.between(0.45, 0.9)
+    )
+    _press_on_sac(canvas, (1 - left) * (found & canvas.chance(0.05) & canvas.canal()), canvas.between(-100, -40))
+
+
+def _sac_contrast(canvas: Canvas) -> None:
+    """A myelogram."""
+    sac = functional.avg_pool2d((canvas.labels == SAC).float(), 3, 1, 1)
+    canvas.images = canvas.images + sac * canvas.chance(0.04) * canvas.between(150, 600) * (1 + canvas.grain / 60)
+
+
+def _screws(canvas: Canvas) -> None:
+    """Pedicle screws, and the streaks that fan out from them."""
+    found, y, x, _, rx = canvas.extent(canvas.canal())
+    chosen = found & canvas.chance(0.04)
+    for side in (-1, 1):
+        centre_x = x + side * (rx + 5 + (canvas.y - y) * canvas.between(0, 0.3))
+        angle = torch.atan2(canvas.y - y - 20, canvas.x - x - side * (rx + 8))
+        streaks = torch.sin(angle * canvas.between(8, 20)) * torch.sin(angle * canvas.between(20, 50))
+        canvas.images = canvas.images + chosen * streaks * canvas.between(20, 120)
+        cover = canvas.ellipse(y, centre_x, canvas.between(25, 38), canvas.between(2.5, 4))
+        canvas.fill(cover * chosen, canvas.between(2000, 3000))
+
+
+def _decoys(canvas: Canvas) -> None:
+    """Bright vessels, and hollow rings such as a calcified aorta or a long bone, which are neither body nor canal."""
+    rows, columns = canvas.images.shape[2:]
+    y, x, radius = canvas.between(0, rows), canvas.between(0, columns), canvas.between(5, 18)
+    across = radius * canvas.between(0.8, 1.25)
+    cover = canvas.ellipse(y, x, radius, across)
+    free = ((cover > 0) & (canvas.labels != BACKGROUND)).sum((2, 3), keepdim=True) == 0
+    chosen = free & canvas.chance(0.6)
+    canvas.fill(cover * chosen, canvas.between(120, 550) + canvas.chance(0.2) * 700)
+    inner = canvas.between(0.45, 0.9)
+    canvas.fill(
+        canvas.ellipse(y, x, radius * inner, across * inner) * (chosen & canvas.chance(0.4)), canvas.between(-100, 150)
+    )
+
+
+def vary_field(batch: Batch) -> Batch:
+    """Alter tiles after augmentation: coarser pixels for some, and another size of crop at each step.
+
+    The search for the spine shows the network wide slices, so it must not lean on the distance to the crop's edge.
+    """
+    images, side = batch.images, batch.images.shape[-1]
+    few = max(len(images) // 16, 1)
+    for start, pixel_mm in ((0, 3), (few, 1.8)):
+        coarse = functional.interpolate(images[start : start + few], round(side / pixel_mm), mode="area")
+        images[start : start + few] = functional.interpolate(coarse, side, mode="bicubic")
+    margin = (side - min((96, 112, 112, 128, 160, 160)[int(torch.randint(6, ()))], side)) // 2
+    kept = slice(margin, side - margin)
+    return replace(batch, images=images[..., kept, kept], labels=batch.labels[..., kept, kept])
