@@ -1,7 +1,7 @@
 """What every network offers to training, and what every segmenter does to its input."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import timm
 import torch
@@ -30,6 +30,13 @@ class Network(nn.Module):
         return [self(image)]
 
 
+def timm_model(name: str, **options: object) -> Any:
+    """A timm model with random weights. Names that would make timm fetch a configuration are refused."""
+    if not timm.is_model(name):
+        raise ValueError(f"timm has no model {name!r}; `timm.list_models()` gives the names.")
+    return timm.create_model(name, **options)
+
+
 def imagenet_weights(name: str, **options: object) -> dict[str, Tensor]:
     """The published weights of a timm model."""
     try:
@@ -37,7 +44,7 @@ def imagenet_weights(name: str, **options: object) -> dict[str, Tensor]:
     except Exception as error:  # The hub client's errors share no narrower base class.
         raise ModelError(
             f"The ImageNet weights of {name!r} could not be fetched: {error}\n"
-            "Connect to the internet once, or train with `imagenet = false` in the recipe."
+            "Connect to the internet once, or use a recipe with `imagenet = false`, such as the tendon's `compact`."
         ) from error
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from torch import Tensor, nn
 
-from mskcad.networks import comparators, ddunet, nasunet, view_check
+from mskcad.networks import classifier, comparators, ddunet, nasunet, view_check
 from mskcad.networks.base import Network
 
 
@@ -24,6 +24,7 @@ NETWORKS = {
     "ddunet": Entry(ddunet.DduNet, ddunet.DduNetSettings, ddunet.SIZES),
     "nasunet": Entry(nasunet.NasUNet, nasunet.NasUNetSettings, nasunet.SIZES),
     "view-check": Entry(view_check.ViewCheck, view_check.ViewCheckSettings, {"compact": {}}),
+    "classifier": Entry(classifier.Classifier, classifier.ClassifierSettings, classifier.SIZES),
     "unet": Entry(comparators.UNet, comparators.UNetSettings, {"paper": {}, "compact": {"width": 8}}),
     "segnet": Entry(comparators.SegNet, comparators.UNetSettings, {"paper": {}, "compact": {"width": 8}}),
     "fcn8s": Entry(

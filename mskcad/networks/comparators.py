@@ -2,13 +2,20 @@
 
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.segmentation.deeplabv3 import DeepLabHead
 
-from mskcad.networks.base import Count, Segmenter, SegmenterSettings, conv_norm_relu, enlarge, imagenet_weights
+from mskcad.networks.base import (
+    Count,
+    Segmenter,
+    SegmenterSettings,
+    conv_norm_relu,
+    enlarge,
+    imagenet_weights,
+    timm_model,
+)
 
 
 class UNetSettings(SegmenterSettings, frozen=True, kw_only=True):
@@ -82,7 +89,7 @@ class TimmSegmenter(Segmenter):
     def __init__(self, settings: EncoderSettings, **options: Any) -> None:
         super().__init__(settings)
         self._name, self._options = settings.encoder, {"features_only": True, **options}
-        self.encoder = timm.create_model(self._name, **self._options)
+        self.encoder = timm_model(self._name, **self._options)
         self.widths: list[int] = self.encoder.feature_info.channels()
 
     def encoder_parameters(self) -> list[nn.Parameter]:

@@ -38,8 +38,15 @@ def evidence(
     runtime: Runtime, card: ClassifierCard, image_yx: NDArray[np.uint8], mask_yx: NDArray[np.uint8]
 ) -> NDArray[np.float64]:
     """The network's log probabilities for a `square_view`, averaged with those for its mirror image."""
-    both = [classifier_input(image_yx[:, ::step], mask_yx[:, ::step], card.inputs) for step in (1, -1)]
-    return np.asarray(np.log(np.maximum(runtime(np.stack(both)), 1e-30), dtype=float).mean(axis=0))
+    probabilities = runtime(mirrored_inputs(image_yx, mask_yx, card))
+    return np.asarray(np.log(np.maximum(probabilities, 1e-30), dtype=float).mean(axis=0))
+
+
+def mirrored_inputs(
+    image_yx: NDArray[np.uint8], mask_yx: NDArray[np.uint8], card: ClassifierCard
+) -> NDArray[np.float32]:
+    """A batch of two: a left shoulder is a right one's mirror image, and must get the same diagnosis."""
+    return np.stack([classifier_input(image_yx[:, ::step], mask_yx[:, ::step], card.inputs) for step in (1, -1)])
 
 
 def calibrated(log_probabilities: NDArray[np.float64], calibration: Calibration) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mskcad.errors import InputRefused
-from mskcad.models.card import NetworkCard, Preprocessing, Probability, SegmenterCard, Side, Task
+from mskcad.models.card import ClassifierCard, NetworkCard, Preprocessing, Probability, SegmenterCard, Side, Task
 from mskcad.spine.labels import LABEL_NAMES
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -79,16 +79,63 @@ class Stage(Strict, frozen=True, kw_only=True):
     augmentation: Augmentation = Augmentation()
 
 
+class ClassifierStage(Stage, frozen=True, kw_only=True):
+    """A stage with the settings of a `ClassifierCard`. `masks` are those that it learns from.
+
+    With `probe` the backbone stays as it is, and the decision layer is a logistic regression with that inverse penalty.
+    Probabilities are calibrated on `inner_folds` of the training patients.
+    """
+
+    loss: Literal["ce"] = "ce"
+    size_yx: tuple[Side, Side]
+    inputs: Literal["OI", "WM", "PI"] = "PI"
+    context: Annotated[float, Meta(ge=1, le=10)] | None = None
+    masks: Literal["true", "predicted"] = "true"
+    probe: Positive | None = None
+    inner_folds: Annotated[int, Meta(ge=2)] = 2
+    threshold: Probability = 0.5
+    unsure_margin: Annotated[float, Meta(ge=0, lt=0.5)] = 0.1
+
+    def card(self, classes: tuple[str, ...]) -> ClassifierCard:
+        """The classifier as its model folder will describe it, before calibration."""
+        settings = {**self.network.settings, "classes": len(classes), "size_yx": self.size_yx}
+        return ClassifierCard(
+            network=NetworkCard(name=self.network.name, settings=settings),
+            size_yx=self.size_yx,
+            inputs=self.inputs,
+            classes=classes,
+            context=self.context,
+            threshold=self.threshold,
+            unsure_margin=self.unsure_margin,
+        )
+
+
 class Recipe(Strict, frozen=True, kw_only=True):
-    """`minutes` is the time allowed unless the caller gives another."""
+    """`minutes` and `folds` apply unless the caller gives others.
+
+    With `folds` = 1, the default, a fifth of the patients is held out for scoring, and with 0 none. Without `folds`, a
+    `split` gives the shares of patients for training, validation and testing, and the tested model is the one saved.
+    With `final_continues`, the last fold's segmenter goes on to become the final one, in place of a fresh start.
+    """
 
     task: Task
     description: str = ""
     seed: Annotated[int, Meta(ge=0)] = 0
     minutes: Positive | None = None
+    folds: Annotated[int, Meta(ge=0)] | None = None
+    split: tuple[Positive, Positive, Positive] | None = None
+    final_continues: bool = False
+    empty_masks: bool = False
     threshold: Probability = 0.4
     preprocessing: Preprocessing
     segmenter: Stage
+    classifier: ClassifierStage | None = None
+
+    def __post_init__(self) -> None:
+        if self.task == "spine" and (self.classifier or self.segmenter.loss == "dice_bce"):
+            raise ValueError("the spine has no classifier, and `dice_bce` is for one class only")
+        if (self.preprocessing.intensity == "hu") != bool(self.preprocessing.windows_hu):
+            raise ValueError('`windows_hu` must be given for the intensity "hu", and be empty for "grey"')
 
     def segmenter_card(self) -> SegmenterCard:
         """The segmenter as its model folder will describe it. Its `network` is what `new_network` takes."""
@@ -136,9 +183,12 @@ def _read(name: str, task: Task | None, folder: Path, children: tuple[Path, ...]
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key. A named network starts afresh, and so does a table given as empty."""
+    """Tables are merged key by key. A named network starts afresh, and so does a table given as empty.
+
+    TOML has no null, so the value "none" takes a setting away.
+    """
     merged = dict(base)
     for key, value in changes.items():
         inherits = isinstance(value, Mapping) and value and "name" not in value and isinstance(base.get(key), Mapping)
         merged[key] = _merged(base[key], value) if inherits else value
-    return merged
+    return {key: value for key, value in merged.items() if value != "none"}
