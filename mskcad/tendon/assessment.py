@@ -76,6 +76,8 @@ def assess_outlines(
                     else None,
                 )
             )
+    if all(NO_TENDON.code in view.flags for view in views):
+        raise InputRefused("The outline lies outside the image's panes, so there is nothing to measure.")
     return _summary(tuple(views), single=len(panes) == 1, edited=edited, accepted=accepted)
 
 

@@ -48,7 +48,7 @@ def _pane(frame_yx: NDArray[np.uint8], mask_yx: NDArray[np.uint8], view: TendonV
     lines += [f"{norm.difference_mm:+.1f} mm from the mean of {norm.group}" for norm in measured.norms]
     lines.append(f"Visible area {area}; mean grey level {measured.echo.mean:.0f}")
     if view.diagnosis:
-        lines.append(f"Classifier: {view.diagnosis.label or 'unsure'}")
+        lines.append(f"Classifier: {view.diagnosis.label}")
     return drawing.stacked([panel.image, _plot(measured), drawing.caption(lines, width=WIDTH)], gap=4)
 
 

@@ -13,6 +13,7 @@ SMALLEST_SIDE_PX = 24
 # The image is judged in cells, this many along its shorter side. Text and grey bars are under CORE_CELLS thick.
 CELLS = 64
 CORE_CELLS = 7
+LINE_PX = 4
 
 
 class Box(NamedTuple):
@@ -67,7 +68,10 @@ def _scan_areas(grey: NDArray[np.uint8]) -> list[Box]:
     along_rows = _change(grey.T, step).T > 0
     # JPEG ripples must not bridge the gap between two panes. Tissue changes far more with depth than they do.
     along_columns = _change(grey, step) > 2
-    boxes = _apart([_grown(core, grey, along_rows, along_columns) for core in _cores(along_rows)])
+    boxes: list[Box] = []
+    for core in _cores(along_rows):
+        if not any(core.overlap(box) for box in boxes):
+            boxes = _apart([*boxes, _grown(core, grey, along_rows, along_columns)])
     if not boxes or boxes[0].area < 0.04 * whole.area:
         return [whole]
     largest = boxes[0]
@@ -127,7 +131,8 @@ def _unlike_margins(grey: NDArray[np.uint8], box: Box) -> NDArray[np.bool_]:
 
 
 def _run(busy: NDArray[np.bool_], start: int, end: int) -> tuple[int, int]:
-    """The unbroken run of `busy` that covers most of `start` to `end`."""
+    """The run of `busy` that covers most of `start` to `end`. A drawn line, such as a Doppler box's, is no break."""
+    busy = ndimage.grey_closing(busy, LINE_PX + 1)
     edges = np.flatnonzero(np.diff(busy, prepend=False, append=False)).reshape(-1, 2)
     if not len(edges):
         return start, min(end, len(busy))
@@ -151,19 +156,23 @@ def _is_partner(box: Box, largest: Box) -> bool:
 
 
 def _split_at_seam(grey: NDArray[np.uint8], box: Box) -> list[Box]:
-    """Split two panes that touch: the tissue breaks off along one whole column in the middle."""
+    """Split two panes that touch, or have only a line between them: the tissue breaks off in the middle."""
     width = box.shape_yx[1]
     if width < 4 * SMALLEST_SIDE_PX:
         return [box]
     start = box.left + round(0.35 * width)
     middle = grey[box.top : box.bottom, start : box.right - round(0.35 * width)]
-    jumps = _change(middle.T, 1)[:-1]
-    strength = jumps.mean(axis=1)
+    changes = np.mean(_change(middle, 1) > 2, axis=0)
+    line = start + np.flatnonzero(changes < 0.1 * np.median(changes))
+    if 0 < len(line) <= LINE_PX and np.all(np.abs(line - (box.left + width / 2)) <= 0.03 * width):
+        return [box._replace(right=int(line[0])), box._replace(left=int(line[-1]) + 1)]
+    strength = _change(middle.T, 1)[:-1].mean(axis=1)
     seam = int(np.argmax(strength))
     if abs(start + seam + 1 - (box.left + width / 2)) > 0.03 * width or strength[seam] < 2 * np.median(strength) + 1:
         return [box]
     # Layers run on across a caliper line, or the join that some probes leave in the middle of every image.
-    sides = middle[:, [seam - 2, seam + 3]].astype(np.float32)
+    # The skin and the frame's edge are left out, since two panes have those in common too.
+    sides = middle[len(middle) // 8 : -len(middle) // 16, [seam - 2, seam + 3]].astype(np.float32)
     left, right = (sides - ndimage.uniform_filter1d(sides, max(3, len(sides) // 8), axis=0)).T
     if left @ right > 0.3 * np.linalg.norm(left) * np.linalg.norm(right):
         return [box]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 from scipy import ndimage
 from skimage.measure import find_contours
 
@@ -9,6 +10,19 @@ STATIONS = 48
 WALL_POINTS = 800
 # Seen from the middle, two walls face each other if they lie over 120 degrees apart.
 FACING_COSINE = -0.5
+# At either end, a caliper this much shorter than the longest crosses a tip or a corner, not the tendon.
+TIP_SHARE = 0.2
+
+
+def _contour(mask_yx: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Points (x, y) along the longest edge. A large mask is traced on block means, which is faster and as exact."""
+    block = int(np.clip(np.count_nonzero(mask_yx) / max(mask_yx.shape) / 25, 1, 8))
+    padded = np.pad(mask_yx, (block, 2 * block)) * np.uint8(255)
+    shares = np.asarray(Image.fromarray(padded).reduce(block))
+    if shares.max() < 255:  # A stipple has no solid block.
+        shares, block = np.pad(mask_yx, 1) * np.uint8(255), 1
+    traced_yx = max(find_contours(shares, 127.5), key=len)[:-1]
+    return np.asarray((traced_yx[:, ::-1] - 0.5) * block - 0.5)
 
 
 class Walls:
@@ -26,13 +40,14 @@ class Walls:
         self._mask = mask_yx[rows, columns]
         self._corner_xy = np.array([columns.start, rows.start])
         self._scale_xy = np.array(pixel_xy) / min(pixel_xy)
-        contour_xy = max(find_contours(np.pad(self._mask, 1), 0.5), key=len)[:-1, ::-1] - 1
+        contour_xy = _contour(self._mask)
         # The nearest point of a staircase is one of its inner corners, which would make every thickness too small.
         smooth_xy = ndimage.gaussian_filter1d(contour_xy, min(2.0, len(contour_xy) / 40), axis=0, mode="wrap")
         stride = max(1, len(smooth_xy) // WALL_POINTS)
         self._points = smooth_xy[::stride] * self._scale_xy
         # Where the image's edge or a shadow cuts the tendon off, the outline is no wall of the tendon.
-        self._is_cut = (contour_xy[::stride, 0] < 0) | (contour_xy[::stride, 0] > self._mask.shape[1] - 1)
+        x = contour_xy[::stride, 0]
+        self._is_cut = (x < x.min() + 0.5) | (x > x.max() - 0.5)
 
     def profile(self) -> NDArray[np.float64]:
         """Calipers from left to right, of shape (n, 2 ends, 2). There is always at least one."""
@@ -41,7 +56,10 @@ class Walls:
         if not sound.any():
             sound[np.argmax(self._distances(middles).min(axis=1))] = True
         ends = ends[sound]
-        return self._to_pixels(ends[np.argsort(ends[:, :, 0].mean(axis=1), kind="stable")])
+        ends = ends[np.argsort(ends[:, :, 0].mean(axis=1), kind="stable")]
+        lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
+        first, last = np.flatnonzero(lengths >= TIP_SHARE * lengths.max())[[0, -1]]
+        return self._to_pixels(ends[first : last + 1])
 
     def across(self, point_xy: ArrayLike) -> NDArray[np.float64]:
         """The two ends of the caliper that passes through, or nearest to, a point."""
@@ -75,8 +93,9 @@ class Walls:
             near = np.argmin(distances, axis=1)
             toward = self._points[near] - middles
             along = toward @ self._points.T - np.sum(toward * middles, axis=1, keepdims=True)
-            facing = along < FACING_COSINE * distances * distances[each, near, None]
-            far = np.argmin(np.where(facing, distances, distances + 1e6), axis=1)
+            cosine = along / (distances * distances[each, near, None] + 1e-9)
+            # A slight pull toward straight across keeps the caliper of a round outline from sliding to its rim.
+            far = np.argmin(distances * (1.3 + 0.3 * cosine) + 1e6 * (cosine > FACING_COSINE), axis=1)
             ends = np.stack([self._points[near], self._points[far]], axis=1)
             middles = ends.mean(axis=1)
         # In a corner or at a blunt end, some third stretch of wall is nearer than the caliper's own ends.

@@ -23,12 +23,23 @@ class Painter:
         self._glancing = rng.uniform(0.3, 3.5)
         self._grain = textures.tissue("grain").at(self._y, self._x)
         self._fraying = self._noise(rng.uniform(0.3, 0.8), rng.uniform(0.8, 3))
+        self._cartilage_line = chance(rng, 0.5)
         self._fluid = rng.uniform(0, 0.07)
 
     def mask(self) -> NDArray[np.uint8]:
-        """The supraspinatus with its tears, and without bursa, cartilage or what a bone hides."""
+        """The supraspinatus with its tears, and without bursa, cartilage or what a bone hides.
+
+        Where a tear opens onto dark bursa or cartilage with no line between, it takes in the dark up to the next line.
+        """
         scene = self._scene
-        return np.asarray((self._y > scene.top) & (self._y < scene.bottom) & (scene.labelled > 0.5), np.uint8)
+        top, bottom = scene.top, scene.bottom
+        for tear in scene.tears:
+            opening = step(1 - np.abs(self._x - tear.x_mm) / tear.half_width_mm, 1) * (tear.echo < 0.45)
+            if tear.span[0] < 0:
+                top = np.minimum(top, scene.top - opening * np.clip(scene.top - scene.bursa - 0.15, 0, 1.2))
+            if tear.span[1] > 1 and not self._cartilage_line:
+                bottom = np.maximum(bottom, scene.bottom + opening * (scene.bone - scene.bottom))
+        return np.asarray((self._y > top) & (self._y < bottom) & (scene.labelled > 0.5), np.uint8)
 
     def echo(self) -> Field:
         rng, scene = self._rng, self._scene
@@ -97,6 +108,11 @@ class Painter:
         if scene.view == "long" and chance(rng, 0.2):
             # Medially, the tendon gives way to its dark muscle.
             echo = echo * (1 - rng.uniform(0.2, 0.6) * step(-self._x - rng.uniform(10, 20), 10))
+        for _ in range(rng.choice(3, p=[0.6, 0.25, 0.15])):
+            # Bright bundles and planes of delamination, which must not be taken for the bursa.
+            bundle = scene.top + thickness * (rng.uniform(0.2, 0.85) + rng.normal(0, 0.015) * self._x).clip(0.1, 0.95)
+            reach = bump(self._x - rng.choice(self._x), rng.uniform(2, 10))
+            echo = echo + reach * self._line(bundle, rng.uniform(0.1, 0.4), rng.uniform(0.15, 0.5))
         torn = np.zeros_like(self._x)
         for tear in scene.tears:
             gap = self._gap(tear, across)
@@ -130,7 +146,7 @@ class Painter:
             lines = lines + self._line(scene.bursa - rng.uniform(0.7, 1.5), rng.uniform(0.3, 1) * strength, 0.22)
         if chance(rng, 0.45):
             lines = lines + (1 - torn) * self._line(scene.top, rng.uniform(0.05, 0.3), rng.uniform(0.15, 0.3))
-        if chance(rng, 0.6):
+        if self._cartilage_line:
             interface = step(scene.bone - scene.bottom - 0.3, 0.3) * (rng.uniform(0, 0.3) + torn)
             lines = lines + interface * self._line(scene.bottom, rng.uniform(0.15, 0.6), rng.uniform(0.12, 0.25))
         return lines
@@ -151,6 +167,9 @@ class Painter:
         strength = rng.triangular(0.15, 0.65, 1) * (1 + rng.uniform(0, 0.5) * torn)
         if scene.view == "long" and chance(rng, 0.4):
             strength = strength * (1 - rng.uniform(0.2, 0.7) * step(rng.choice([-1, -1, 1]) * self._x, 6))
+        if chance(rng, 0.15):
+            ghost = self._line(scene.bone + rng.uniform(1.2, 5), rng.uniform(0.05, 0.25), rng.uniform(0.3, 0.9))
+            image = image + ghost * bump(self._x - rng.choice(self._x), rng.uniform(4, 15))
         return image + strength * self._line(scene.bone + 0.8 * width_mm, 1.0, width_mm)
 
     def _oval(self, image: Field, oval: Oval) -> Field:

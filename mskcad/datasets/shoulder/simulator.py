@@ -16,7 +16,7 @@ from mskcad.images.ultrasound import Ultrasound
 
 # A window that shows less of the tendon than this is drawn again.
 SMALLEST_TENDON_SHARE = 0.04
-EXAMPLE_SEED = 65
+EXAMPLE_SEED = 100
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,7 +94,9 @@ class Textures:
         scan = self._scans[self._rng.integers(len(self._scans))]
         level = scan.mean(axis=1)
         last = np.flatnonzero(level >= 0.35 * np.percentile(level, 90))[-1]
-        return scan[: max(last, len(scan) // 4)].astype(np.float32)
+        # A sliver of black border would become a bar where the texture is mirrored.
+        margin = scan.shape[1] // 20 + 1
+        return scan[: max(last, len(scan) // 4), margin:-margin].astype(np.float32)
 
     def _pixel_yx_mm(self) -> tuple[float, float]:
         zoom = log_uniform(self._rng, 0.45, 1.1)

@@ -50,7 +50,7 @@ def starter_scores(
     model: Model, data: Path, scans: RealScans, progress: Progress = silent, *, count: int = 300
 ) -> tuple[Score, ...]:
     """Outline and flag scores on `count` images of each simulated kind, and on the real test scans under `data`."""
-    pipeline = TendonPipeline(model, "cpu")
+    pipeline = TendonPipeline(model, "cpu", threads=1)
     plain = Simulator((0, TEST_COLUMNS), square_pixels=True)
     textured = replace(plain, scans=scans.images_to("test"), real_share=1.0)
 
