@@ -40,7 +40,7 @@ def watch(command, *, statuses=(0,), progress=lambda: 0):
         seconds = time.perf_counter() - start
         log.seek(0)
         printed = log.read()
-    if process.returncode not in statuses:
+    if process.returncode not in statuses or "Traceback" in printed:
         raise SystemExit(f"{' '.join(map(str, command))} ended with status {process.returncode}:\n{printed}")
     return Watched(seconds, memory, printed)
 
