@@ -1,5 +1,6 @@
 """CT as DICOM, as scanners and archives write it."""
 
+import re
 import shutil
 
 import numpy as np
@@ -15,6 +16,7 @@ from pydicom.data import get_testdata_file
 
 from mskcad.cohort.finding import find_cases
 from mskcad.errors import InputRefused
+from mskcad.images import dicom_files
 from mskcad.images.reading import read_ct
 
 
@@ -43,7 +45,16 @@ def test_any_pose_and_gantry_tilt_keeps_each_voxel_in_place(tmp_path_factory, ax
     assert (volume.modality, volume.patient_id, volume.flags, volume.array_kji.dtype) == ("CT", "P1", (), np.int16)
 
 
-@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless, uid.ImplicitVRLittleEndian, "no preamble"])
+@pytest.mark.parametrize(
+    "syntax",
+    [
+        uid.RLELossless,
+        uid.JPEGLSLossless,
+        uid.ImplicitVRLittleEndian,
+        uid.DeflatedExplicitVRLittleEndian,
+        "no preamble",
+    ],
+)
 def test_encodings(tmp_path, syntax):
     scan = noise_scan((3, 64, 64))
     scan.array_kji[:, 8:] = 40
@@ -59,6 +70,12 @@ def test_encodings(tmp_path, syntax):
     assert_same_in_patient(read_ct(tmp_path), scan)
 
 
+def test_a_deflated_file_is_measured_before_it_is_inflated(monkeypatch):
+    monkeypatch.setattr(dicom_files, "MAX_DEFLATED_BYTES", 100_000)
+    with pytest.raises(InputRefused, match="too large"):
+        read_ct(get_testdata_file("image_dfl.dcm"))
+
+
 def test_lossless_jpeg_is_rescaled_once(tmp_path):
     scan = noise_scan((3, 32, 32))
     scan.array_kji[:, 8:] = 40
@@ -72,6 +89,11 @@ def test_lossless_jpeg_is_rescaled_once(tmp_path):
         one["PixelData"], one.file_meta.TransferSyntaxUID = packed["PixelData"], uid.JPEGLosslessSV1
         dicom.save(one, tmp_path / "ct" / str(index))
     assert_same_in_patient(read_ct(tmp_path / "ct"), scan)
+
+    path = tmp_path / "ct" / "1"
+    path.write_bytes(re.sub(rb"(?s)(\xff\xc3...)....", lambda found: found[1] + b"\xff" * 4, path.read_bytes()))
+    with pytest.raises(InputRefused, match="damaged"):
+        read_ct(tmp_path / "ct")
 
 
 @pytest.mark.parametrize("name", ["KiTS-00000_siemens_5mm", "CMB-CRC_ge_thoracic", "siemens_jpeg2000"])

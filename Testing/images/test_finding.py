@@ -37,6 +37,8 @@ def test_a_disc_with_patients_scouts_reports_and_stray_files(tmp_path, zipped):
     slices += dicom.ct_slices(scans[2], SeriesNumber=3, PatientID="P2")
     slices += dicom.ct_slices(noise_scan((1, 9, 9), angle_deg=90), ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     slices.append(dicom.dataset(np.eye(9, dtype=np.uint8), uid.SecondaryCaptureImageStorage, "CT"))
+    slices.append(private := dicom.dataset(np.eye(9, dtype=np.uint8), "1.3.12.2.1107.5.9.1", "CT"))
+    del private["Rows":]
     dicom.save_series(slices, disc)
     for name in ("reportsi.dcm", "rtstruct.dcm", "rtdose.dcm", "liver_1frame.dcm", "DICOMDIR"):
         shutil.copy(get_testdata_file(name), disc)

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from mskcad.errors import InputRefused
 from mskcad.images.grey import ultrasound_from_array
-from mskcad.images.reading import read_mask, read_ultrasound
+from mskcad.images.reading import read_labels, read_mask, read_ultrasound
 from mskcad.images.ultrasound import Region
 from mskcad.images.writing import write_labels, write_mask
 
@@ -106,13 +106,15 @@ def test_refusals(tmp_path):
     dicom.save_series(dicom.ct_slices(noise_scan()), tmp_path / "series")
     write_labels(noise_scan(), tmp_path / "ct.nii.gz")
     Image.new("RGB", (50, 50), "grey").save(tmp_path / "blank.png")
+    Image.fromarray(GREY > 100).save(tmp_path / "mask.png")
     Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
     Image.fromarray(np.where(GREY > 200, np.nan, GREY).astype(np.float32)).save(tmp_path / "nan.tif")
     for name in ("grey.png", "grey.jpg", "grey.dcm"):
         (LOSSLESS | LOSSY)[name](GREY, path := tmp_path / name)
         path.write_bytes(path.read_bytes()[:-300])
     for name, reason in {
-        "series": "is CT, not ultrasound",
+        "mask.png": "looks like a mask",
+        "series": "series is CT, not ultrasound",
         "ct.nii.gz": "looks like CT",
         "blank.png": "blank",
         "huge.png": "too large: 9000 x 9000",
@@ -122,6 +124,14 @@ def test_refusals(tmp_path):
     }.items():
         with pytest.raises(InputRefused, match=reason):
             read_ultrasound(tmp_path / name)
+
+
+def test_a_volume_file_gives_no_scale_but_its_masks_overlay_it(tmp_path):
+    write_labels(cine := noise_scan(angle_deg=10).with_array(CINE), tmp_path / "cine.nii.gz")
+    ultrasound = read_ultrasound(tmp_path / "cine.nii.gz")
+    assert (ultrasound.regions, ultrasound.pixel_xy_mm) == ((), None)
+    masks = read_labels(write_mask(CINE // 200, ultrasound, tmp_path))
+    np.testing.assert_allclose(masks.ijk_to_lps, cine.ijk_to_lps, atol=1e-5)
 
 
 def test_masks_are_written_as_0_and_255_at_full_size(tmp_path):

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import Dataset
 from pydicom.sr.coding import Code
 
-from mskcad.cohort.result import Result
+from mskcad.cohort.result import SEG_FILE, SR_FILE, Result
 from mskcad.errors import InputRefused
 from mskcad.files import atomic_path
 from mskcad.flags import Flag
@@ -22,9 +23,6 @@ from mskcad.spine.labels import BODY, CANAL, LABEL_NAMES, SAC
 if TYPE_CHECKING:
     from mskcad.spine.results import SpineMeasurements
     from mskcad.tendon.results import TendonAssessment
-
-SEGMENTATION_FILE = "segmentation.dcm"
-REPORT_FILE = "measurements.dcm"
 
 _ANATOMY = Code("123037004", "SCT", "Anatomical Structure")
 _CANAL = Structure(LABEL_NAMES[CANAL], Code("61853006", "SCT", "Spinal canal"), _ANATOMY, (255, 221, 64))
@@ -73,12 +71,12 @@ def export_dicom(source: Source, labels: NDArray[np.uint8], result: Result, fold
     with warnings.catch_warnings(action="ignore"):
         try:
             segmentation = make_segmentation(source, headers, labels, structures, model=model, edited=result.edited)
-            objects = {SEGMENTATION_FILE: segmentation}
+            objects: dict[str, Dataset] = {SEG_FILE: segmentation}
             if groups:
                 notes = [result.caveat] if result.caveat else []
                 flags = [Flag(code, meaning) for code, meaning in result.flag_meanings.items()]
                 report = make_report(headers, segmentation, groups, model=model, notes=notes, flags=flags)
-                objects[REPORT_FILE] = report
+                objects[SR_FILE] = report
         except (ValueError, AttributeError):
             raise InputRefused("The source's DICOM header has values that a new DICOM object may not have.") from None
         for name, dataset in objects.items():

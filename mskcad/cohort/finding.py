@@ -10,15 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mskcad.cohort.folder import LEDGER_FILE
-from mskcad.cohort.result import OVERVIEW_FILE, RESULT_FILE
+from mskcad.cohort.result import CASE_FILES, REPORT_FILE, RESULT_FILE, TABLE_FILE
 from mskcad.datasets.case_list import CASE_LIST_SUFFIXES, read_case_list
 from mskcad.errors import InputRefused
 from mskcad.images.formats import without_suffixes
 from mskcad.images.scanning import Found, scan
 from mskcad.images.sources import Source
 
-_RUN_FILES = ("results.csv", "report.html")
-_CASE_FILES = (OVERVIEW_FILE, "labels.nii.gz", "mask.png", "mask.nii.gz")
 # Surrogates are bytes that the file system's encoding could not read.
 _UNSAFE = r"[\x00-\x1f\x7f/\\\ud800-\udfff]" + (r'|[<>:"|?*]' if os.name == "nt" else "")
 _WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"
@@ -42,7 +40,7 @@ class Case:
         return hashlib.sha256(f"{self.source.fingerprint()} {self.pixel_mm}".encode()).hexdigest()
 
 
-def find_cases(inputs: Iterable[Path | str], task: str, *, output: Path | None = None) -> list[Case]:
+def find_cases(inputs: Iterable[Path | str], task: str) -> list[Case]:
     """The cases in files, folders, zips and case lists, for the task `spine` or `tendon`.
 
     An input that is missing, damaged or of the wrong kind is still a case, and reading it gives the reason.
@@ -64,7 +62,7 @@ def find_cases(inputs: Iterable[Path | str], task: str, *, output: Path | None =
 
 
 def _is_our_output(path: Path) -> bool:
-    return path.name in _CASE_FILES and any((path.parent / name).exists() for name in (LEDGER_FILE, RESULT_FILE))
+    return path.name in CASE_FILES and any((path.parent / name).exists() for name in (LEDGER_FILE, RESULT_FILE))
 
 
 def _unique_names(found: list[Found]) -> list[str]:
@@ -78,22 +76,22 @@ def _unique_names(found: list[Found]) -> list[str]:
     names = [_folder_safe(without_suffixes(p.name)) + one.part for p, one in zip(places, found, strict=True)]
     clashes: dict[str, list[int]] = {}
     for index, name in enumerate(names):
-        clashes.setdefault(_key(name), []).append(index)
+        clashes.setdefault(name_key(name), []).append(index)
     for indices in clashes.values():
         for depth in range(max(len(places[index].parents) for index in indices) if len(indices) > 1 else 0):
             folders = [places[i].parents[min(depth, len(places[i].parents) - 1)].name for i in indices]
             if len(set(folders)) > 1:
                 for index, folder in zip(indices, folders, strict=True):
                     names[index] = _folder_safe(f"{without_suffixes(folder)}_{names[index]}")
-            if len({_key(names[index]) for index in indices}) == len(indices):
+            if len({name_key(names[index]) for index in indices}) == len(indices):
                 break
-    taken = set(_RUN_FILES)
+    taken = {TABLE_FILE, REPORT_FILE}
     counts: Counter[str] = Counter()
     for index, name in enumerate(names):
-        while _key(names[index]) in taken:
+        while name_key(names[index]) in taken:
             counts[name] += 1
             names[index] = f"{name}_{counts[name] + 1}"
-        taken.add(_key(names[index]))
+        taken.add(name_key(names[index]))
     return names
 
 
@@ -102,6 +100,6 @@ def _folder_safe(name: str) -> str:
     return f"_{name}" if re.fullmatch(_WINDOWS_DEVICE, name) else name
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """Windows and macOS take names that differ only in case, or in how an accent is encoded, for one name."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -139,7 +139,7 @@ def _number(row: dict[str, str], column: str, limits: tuple[float, float], place
     if column not in row:
         return None
     try:
-        value = float(row[column].removeprefix("'").removesuffix("mm").replace(",", "."))
+        value = float(unicodedata.normalize("NFKC", row[column]).removeprefix("'").removesuffix("mm").replace(",", "."))
     except ValueError:
         value = float("nan")
     if not limits[0] <= value <= limits[1]:

@@ -25,6 +25,8 @@ UNEVEN_SLICES = Flag(
 )
 
 _BRIGHTEST_TISSUE_HU = 3000
+# Scanners round positions, some to a tenth of a millimetre.
+_ROUNDING_MM = 0.11
 _MOST_THREADS, _BATCH = 4, 16
 
 
@@ -48,7 +50,7 @@ def read_stack(source: Source, opener: Opener) -> Volume:
     count = round(positions_k[-1]) + 1
     check_size((*slices[0].size_ij, count), name)
     check_grid(ijk_to_lps, (count, *array_kji.shape[1:]), name)
-    if is_even(positions_k):
+    if np.array_equal(positions_k, np.arange(count)):
         return Volume(array_kji, ijk_to_lps, modality, patient_id)
     return Volume(_interpolated(array_kji, positions_k, count), ijk_to_lps, modality, patient_id, (UNEVEN_SLICES,))
 
@@ -80,8 +82,8 @@ def stack_grid(slices: Sequence[Slice]) -> tuple[NDArray[np.float64], NDArray[np
     if len(slices) == 1:
         step_lps, positions_k = first.normal_lps * (first.thickness_mm or 1.0), depths
     else:
-        positions_k = depths / depths[-1] * (len(slices) - 1)
-        if not is_even(positions_k):
+        positions_k = np.arange(len(slices), dtype=np.float64)
+        if np.abs(depths - np.linspace(0, depths[-1], len(slices))).max() > _ROUNDING_MM:
             # The finer spacing where there are two, but a few stray slices must not multiply the volume's size.
             step_mm = max(np.percentile(np.diff(depths), 25), depths[-1] / (4 * len(slices)), SAME_PLACE_MM)
             positions_k = depths / depths[-1] * round(depths[-1] / step_mm)
@@ -89,11 +91,6 @@ def stack_grid(slices: Sequence[Slice]) -> tuple[NDArray[np.float64], NDArray[np
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3] = np.column_stack([*first.axes_ij_lps, step_lps, first.origin_lps])
     return ijk_to_lps, positions_k
-
-
-def is_even(positions_k: NDArray[np.float64]) -> bool:
-    """Scanners round positions, to as little as a tenth of a millimetre."""
-    return bool(np.abs(positions_k - np.arange(len(positions_k))).max() < 0.15)
 
 
 def _true_values(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:

@@ -1,6 +1,9 @@
 """Opening one DICOM file and decoding its pixels."""
 
+import re
+import struct
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
@@ -9,14 +12,17 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, FileDataset, uid
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import read_partial
 from pydicom.pixels import convert_color_space, get_decoder, iter_pixels
 
 from mskcad.errors import InputRefused
-from mskcad.images.limits import check_size
+from mskcad.images.limits import MAX_DEFLATED_BYTES, check_size
 from mskcad.images.sources import InputFile, Opener
 
 _PIXEL_DATA = 0x7FE00010
+# After the preamble, "DICM" and the element that gives the file meta group's length (PS3.10 7.1).
+_META_START = 144
 # pydicom has no permissively licensed decoder for these; the GDCM inside SimpleITK has.
 _FOR_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": "a radiograph", "PT": "PET"}
@@ -24,13 +30,13 @@ _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": 
 
 def read_header(file: InputFile, opener: Opener) -> Dataset:
     with opener.open(file) as stream:
-        return _read_until(stream, _PIXEL_DATA)
+        return _read_until(stream, _PIXEL_DATA, file.name)
 
 
 def read_dataset(file: InputFile, opener: Opener) -> Dataset:
     """The whole file, with its pixels still encoded."""
     with opener.open(file) as stream:
-        dataset = _read_until(BytesIO(stream.read()), _PIXEL_DATA + 1)
+        dataset = _read_until(BytesIO(stream.read()), _PIXEL_DATA + 1, file.name)
     dataset.buffer = None  # pydicom would keep this second copy of the file.
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
@@ -41,9 +47,23 @@ def read_dataset(file: InputFile, opener: Opener) -> Dataset:
     return dataset
 
 
-def _read_until(stream: IO[bytes], end_tag: int) -> FileDataset:
-    """A broken download leaves zeros, which would be parsed as millions of empty elements."""
+def _read_until(stream: IO[bytes], end_tag: int, name: str) -> FileDataset:
+    _check_deflated_size(stream, name)
+    # A broken download leaves zeros, which would be parsed as millions of empty elements.
     return read_partial(stream, lambda tag, _vr, _length: not 0 < int(tag) < end_tag, force=True)  # type: ignore[arg-type]
+
+
+def _check_deflated_size(stream: IO[bytes], name: str) -> None:
+    """pydicom inflates such a file whole before it reads even the header, so its size is counted first."""
+    start = stream.read(1024)
+    if re.search(re.escape(uid.DeflatedExplicitVRLittleEndian.encode()) + rb"(?![.\d])", start):
+        (meta_length,) = struct.unpack_from("<I", start, _META_START - 4)
+        stream.seek(_META_START + meta_length)
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while block := stream.read(2**14):
+            if (size := size + len(inflater.decompress(block))) > MAX_DEFLATED_BYTES:
+                raise InputRefused(f"{name} is too large: a deflated file may hold {MAX_DEFLATED_BYTES >> 20} MiB.")
+    stream.seek(0)
 
 
 def frame_count(dataset: Dataset) -> int:
@@ -81,6 +101,16 @@ def decoded_frames(dataset: Dataset, name: str, indices: Sequence[int] | None = 
     return iter_pixels(dataset, indices=indices)
 
 
+def _checked_jpegs(dataset: Dataset) -> list[bytes]:
+    """GDCM takes as much memory as a frame's own header asks for, so that must agree with the size checked before."""
+    size = struct.pack(">HHB", dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
+    jpegs = list(generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset)))
+    for jpeg in jpegs:
+        if not re.search(rb"\xff[\xc0-\xc3]..." + re.escape(size), jpeg, re.DOTALL) or b"\xff\xd9" not in jpeg:
+            raise ValueError("A JPEG frame is cut off, or has another size than the DICOM header says.")
+    return jpegs
+
+
 def _decode_with_gdcm(dataset: Dataset) -> NDArray[Any]:
     """GDCM gets the pixels alone, so that it neither rescales nor recolours them, and no patient data is copied."""
     import SimpleITK as sitk
@@ -89,7 +119,7 @@ def _decode_with_gdcm(dataset: Dataset) -> NDArray[Any]:
     bare = Dataset()
     bare.update(dataset["SamplesPerPixel":"PixelSpacing"])
     bare.update(dataset["BitsAllocated":"SmallestImagePixelValue"])
-    bare.add(dataset["PixelData"])
+    bare.add_new("PixelData", "OB", encapsulate(_checked_jpegs(dataset)))
     bare.add_new("PhotometricInterpretation", "CS", "RGB" if colour else "MONOCHROME2")
     bare.SOPClassUID, bare.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, uid.generate_uid()
     bare.ensure_file_meta()

@@ -15,7 +15,7 @@ from mskcad.images.dicom_seg import MANUFACTURER, Structure, new_series, short_t
 
 PRIVATE_SCHEME = "99MSKCAD"
 _SERIES_NUMBER = 902
-_DEVICE = Code("121007", "DCM", "Device")
+_DEVICE = hd.sr.CodedConcept("121007", "DCM", "Device")
 _IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 _FLAG = Code("flag", PRIVATE_SCHEME, "Reason for doubt")
 

@@ -49,7 +49,9 @@ def is_scout(dataset: Dataset) -> bool:
 
 
 def is_paperwork(dataset: Dataset) -> bool:
-    """A report, directory, segmentation, dose plan or other object of a known class that is no scan."""
+    """A report, directory, segmentation, dose plan or other object that is no scan."""
+    if getattr(dataset.get("SOPClassUID"), "is_private", False) and "SeriesInstanceUID" in dataset:
+        return "Rows" not in dataset
     class_name = _class_name(dataset)
     return "Storage" in class_name and (
         not re.search("Image Storage|US Volume", class_name) or class_name.startswith("RT ")

@@ -69,7 +69,7 @@ def binary_mask(pixels: NDArray[Any], name: str, label: int | None = None) -> ND
             f"{name} has several labels ({', '.join(labels)}). Keep one, or give its value in a 'label' column."
         )
     halftones = np.count_nonzero((values > 0.15 * top) & (values < 0.85 * top))
-    if halftones > max(np.count_nonzero(values >= 0.85 * top), 0.05 * values.size):
+    if halftones > 0.05 * values.size and halftones > np.count_nonzero(values >= 0.85 * top):
         raise InputRefused(f"{name} looks like an image, not a mask: most of it is grey.")
     if np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > 0.9 and not mask.all():
         raise InputRefused(f"{name} looks inverted: a mask is bright on a black or transparent ground.")

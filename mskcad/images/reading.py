@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image
+from PIL import Image
 
 from mskcad.errors import InputRefused
 from mskcad.images import masks, pictures
@@ -22,6 +22,8 @@ from mskcad.images.sources import InputFile, Opener, Source, refusing
 from mskcad.images.ultrasound import Ultrasound
 from mskcad.images.volume import Volume
 from mskcad.images.voxels import AIR_HU, check_finite, check_not_blank, stack_slices
+
+_MASK_TONES = 4
 
 
 def read_ct(source: Source | Path | str, *, pixel_mm: float | None = None) -> Volume:
@@ -60,7 +62,12 @@ def read_ultrasound(source: Source | Path | str, *, pixel_mm: float | None = Non
                 frames = pictures.picture_frames(opener.enter_context(opener.open(file)), file.name)
                 ultrasound = ultrasound_from_frames(map(pictures.channels_of, frames), name=file.name)
             else:
-                ultrasound = ultrasound_from_array(_read_file(file, opener).array, name=file.name)
+                stored = _read_file(file, opener)
+                ultrasound = ultrasound_from_array(stored.array, name=file.name)
+                if stored.ijk_to_lps is not None and 0 < abs(np.linalg.det(stored.ijk_to_lps)) < np.inf:
+                    ultrasound = replace(ultrasound, ijk_to_lps=stored.ijk_to_lps)
+    if all(len(Image.fromarray(frame).getcolors() or ()) <= _MASK_TONES for frame in ultrasound.frames):
+        raise InputRefused(f"{file.name} looks like a mask, not a scan: it has at most {_MASK_TONES} shades of grey.")
     return ultrasound if pixel_mm is None else replace(ultrasound, pixel_xy_mm=(pixel_mm, pixel_mm))
 
 
@@ -119,7 +126,7 @@ class _Stored:
 
 
 def _read_file(
-    file: InputFile, opener: Opener, pixels_of: Callable[[Image], NDArray[Any]] = pictures.channels_of
+    file: InputFile, opener: Opener, pixels_of: Callable[[Image.Image], NDArray[Any]] = pictures.channels_of
 ) -> _Stored:
     """`pixels_of` says what a picture's colours stand for."""
     kind = known_format(file, opener)
@@ -138,7 +145,7 @@ def _read_file(
     raise InputRefused(f"{file.name} is a {kind.value}. Save masks and labels as PNG, NIfTI or NRRD.")
 
 
-def _grey_pixels(frame: Image) -> NDArray[Any]:
+def _grey_pixels(frame: Image.Image) -> NDArray[Any]:
     return brightness(pictures.channels_of(frame))
 
 

@@ -51,7 +51,7 @@ class _Search:
         self._opener, self._ultrasound, self._ignore = opener, ultrasound, ignore
         self._found: list[Found] = []
         self._pictures: list[Found] = []
-        self._other_series: set[str] = set()
+        self._wrong_series: dict[tuple[str, Path, str], list[InputFile]] = defaultdict(list)
 
     def visit(self, path: Path) -> None:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on names that are too long)
@@ -59,6 +59,12 @@ class _Search:
                 self._visit_file(InputFile(file), named=False)
         else:
             self._visit_file(InputFile(path), named=True)
+        # One refusal for a CT series, not one for each of its slices.
+        for (_, _, modality), files in self._wrong_series.items():
+            location = _common_location(files)
+            self._found.append(
+                Found(Source((files[0],), problem=f"{location.name} is {modality}, not ultrasound."), location)
+            )
         if not (self._found or self._pictures or self.slices):
             self._refuse(InputFile(path), f"{path.name} holds no image to work on. Scouts and reports are not used.")
 
@@ -121,15 +127,12 @@ class _Search:
         if "Rows" not in header:
             raise InputRefused(f"{file.name} is a damaged or cut-off {Format.DICOM.value}.")
         if self._ultrasound:
-            try:
-                dicom_ultrasound.check_is_ultrasound(header, file.name)
-            except InputRefused as refusal:
-                # One refusal for a CT series, not one for each of its slices.
-                if (series := str(header.get("SeriesInstanceUID") or file.location.parent)) not in self._other_series:
-                    self._other_series.add(series)
-                    self._refuse(file, str(refusal))
-            else:
+            if dicom_ultrasound.is_ultrasound(header):
                 self._found.append(Found(Source((file,)), file.location))
+            else:
+                series = str(header.get("SeriesInstanceUID"))
+                modality = dicom_files.modality_name(dicom_files.modality_of(header))
+                self._wrong_series[series, file.location.parent, modality].append(file)
         elif dicom_slices.has_position(header) or not dicom_slices.is_screen_capture(header):
             self.slices += dicom_slices.slices_of(header, file)
 
@@ -162,7 +165,7 @@ def _stacks(slices: "list[Slice]") -> list[Found]:
     from mskcad.images.dicom_stacks import find_stacks
 
     stacks = find_stacks(slices)
-    locations = [_common_location(stack) for stack in stacks]
+    locations = [_common_location(one.file for one in stack) for stack in stacks]
     in_series = Counter((location, stack[0].series) for location, stack in zip(locations, stacks, strict=True))
     in_location = Counter(location for location, _ in in_series)
     seen: Counter[tuple[Path, str]] = Counter()
@@ -177,5 +180,5 @@ def _stacks(slices: "list[Slice]") -> list[Found]:
     return found
 
 
-def _common_location(stack: "list[Slice]") -> Path:
-    return Path(os.path.commonpath([one.file.location for one in stack]))
+def _common_location(files: Iterable[InputFile]) -> Path:
+    return Path(os.path.commonpath([file.location for file in files]))

@@ -115,7 +115,7 @@ class Opener(ExitStack):
         digest = b""
         for path in paths:
             with self.open(InputFile(path)) as stream:
-                digest += hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+                digest += hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
         return digest
 
     def _zip(self, path: Path) -> zipfile.ZipFile:

@@ -24,6 +24,7 @@ class Ultrasound:
     """Grey frames of shape (frames, rows, columns), skin on top.
 
     `pixel_xy_mm` is a scale that the user gave. It applies only where there are no `regions`.
+    `ijk_to_lps` is the grid of a volume file. It is no scale, and only lets a cine's masks overlay that file.
     """
 
     frames: NDArray[np.uint8]
@@ -31,3 +32,4 @@ class Ultrasound:
     pixel_xy_mm: tuple[float, float] | None = None
     patient_id: str | None = None
     flags: tuple[Flag, ...] = ()
+    ijk_to_lps: NDArray[np.float64] | None = None

@@ -29,7 +29,10 @@ def write_mask(masks: NDArray[np.uint8], ultrasound: Ultrasound, folder: Path) -
         with atomic_path(path := folder / "mask.png") as scratch:
             Image.fromarray(white[0]).save(scratch)
         return path
-    # The spacing that Slicer's DICOM module gives the cine, so that the two overlay.
-    pixel_xy_mm = ultrasound.regions[0].pixel_xy_mm if len(ultrasound.regions) == 1 else (1.0, 1.0)
-    write_labels(Volume(white, np.diag([*pixel_xy_mm, 1.0, 1.0])), path := folder / "mask.nii.gz")
+    ijk_to_lps = ultrasound.ijk_to_lps
+    if ijk_to_lps is None:
+        # The spacing that Slicer's DICOM module gives the cine, so that the two overlay.
+        pixel_xy_mm = ultrasound.regions[0].pixel_xy_mm if len(ultrasound.regions) == 1 else (1.0, 1.0)
+        ijk_to_lps = np.diag([*pixel_xy_mm, 1.0, 1.0])
+    write_labels(Volume(white, ijk_to_lps), path := folder / "mask.nii.gz")
     return path
