@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from mskcad.datasets.shoulder.fields import Field, bump, chance, log_uniform, step, wobble
@@ -138,7 +139,7 @@ def _roughness(rng: np.random.Generator, x_mm: float) -> Field:
     return rough
 
 
-def _gentle_part(cuff: _Cuff) -> Field:
+def _gentle_part(cuff: _Cuff) -> NDArray[np.bool_]:
     slope = np.gradient(gaussian_filter1d(cuff.top + cuff.bottom, 12) / 2, X_MM)
     steep = np.abs(slope) > np.tan(np.radians(STEEPEST_DEGREES))
     # The beak may be steep: it ends at the tip anyway.
