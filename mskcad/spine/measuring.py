@@ -72,7 +72,7 @@ def _levels(
         if ct is not None and doubts.has_metal(ct, line.planes.at(site.distance_mm)):
             flags.append(doubts.METAL)
         level = Level(**fields, kind=site.kind, flags=tuple(flag.code for flag in flags))
-        findings = options.thresholds.findings(level, named=layout.naming != "unnamed", grade_sac=options.grade_sac)
+        findings = options.thresholds.findings(level, lumbar=site.lumbar, grade_sac=options.grade_sac)
         levels.append(replace(level, findings=tuple(findings)))
         raised += flags
     return tuple(levels), raised

@@ -1,7 +1,6 @@
 """Names for a column of vertebrae, counted from the sacrum or from one that the user names."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mskcad.errors import InputRefused
@@ -55,7 +54,7 @@ def numbered(count: int) -> list[str]:
     return [f"V{index + 1}" for index in range(count)]
 
 
-def counted_from(name: str, *, index: int, count: int, lumbar_count: int = 5) -> Sequence[str] | None:
+def counted_from(name: str, *, index: int, count: int, lumbar_count: int = 5) -> list[str] | None:
     """Names for `count` vertebrae of which the one at `index` is `name`; None if the spine has too few."""
     names = spine_names(lumbar_count)
     first = names.index(name) - index

@@ -60,15 +60,15 @@ class ThresholdSet(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     description: str = ""
     rules: Annotated[tuple[Rule, ...], Meta(min_length=1)]
 
-    def findings(self, level: Level, *, named: bool, grade_sac: bool) -> Iterator[Finding]:
-        """Hold a level against each rule that applies to it. Thoracic and sacral levels have none."""
-        if named and "L" not in level.name:
+    def findings(self, level: Level, *, lumbar: bool | None, grade_sac: bool) -> Iterator[Finding]:
+        """Hold a level against each rule that applies to it. `lumbar` is None when that is not known."""
+        if lumbar is False:
             return
         for rule in self.rules:
             value = getattr(level, rule.measure)
             applies = rule.at == level.kind and (not rule.levels or level.name in rule.levels)
             if applies and value is not None and (grade_sac or not rule.measure.startswith("sac")):
-                yield rule.judge(value, known_lumbar=named)
+                yield rule.judge(value, known_lumbar=bool(lumbar))
 
 
 def built_in_sets() -> list[str]:
