@@ -22,7 +22,7 @@ MOST_DETAILED_CASES = 400
 _TEMPLATE = Path(__file__).with_name("templates") / "report.html"
 
 # These limit what can be said, but cast no doubt on the outline. Every other flag does.
-_REMARKS = frozenset({"no_scale", "several_panes", "levels_unnamed", NO_DICOM_RESULTS})
+_REMARKS = frozenset({"no_scale", "several_panes", "levels_unnamed", "cut_off_vertebra", NO_DICOM_RESULTS})
 
 
 @dataclass(frozen=True)
