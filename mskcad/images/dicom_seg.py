@@ -117,8 +117,11 @@ def make_segmentation(
     _refer_to_originals(
         segmentation, {i.SOPInstanceUID: pair for i, *pair in zip(images, headers, frames, strict=True)}
     )
-    if not source.frames and len(labels_kji) > 1:
-        _extend_to_cine(segmentation, labels_kji)
+    if not source.frames:
+        # Required, even if empty, of an image that has no place in the patient.
+        segmentation.PatientOrientation = headers[0].get("PatientOrientation", "")
+        if len(labels_kji) > 1:
+            _extend_to_cine(segmentation, labels_kji)
     return segmentation
 
 
