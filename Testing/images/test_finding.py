@@ -134,6 +134,13 @@ def test_bad_inputs_are_cases_that_give_their_reason(tmp_path, monkeypatch):
             read_ultrasound(case.source)
 
 
+def test_a_faulty_series_is_refused_once(tmp_path):
+    dicom.save_series(dicom.ct_slices(noise_scan(), PixelSpacing=None), tmp_path / "series")
+    for task, problem in (("spine", "series has no usable PixelSpacing"), ("tendon", "series is CT, not ultrasound")):
+        (case,) = find_cases([tmp_path], task)
+        assert (case.name, case.source.problem[: len(problem)]) == ("series", problem)
+
+
 def test_a_case_list_gives_each_image_its_scale(tmp_path):
     for name in ("b.png", "a.png"):
         picture(tmp_path / name)

@@ -61,7 +61,8 @@ def is_paperwork(dataset: Dataset) -> bool:
 def is_screen_capture(dataset: Dataset) -> bool:
     """Such as a dose sheet or a 3-D rendering. Ultrasound captures are images in their own right."""
     derived = "Secondary Capture" in _class_name(dataset) or "SECONDARY" in str(dataset.get("ImageType", ""))
-    return derived and modality_of(dataset) != "US"
+    is_slice = _has_position(dataset) and dataset.get("SamplesPerPixel") == 1
+    return derived and not is_slice and modality_of(dataset) != "US"
 
 
 def _class_name(dataset: Dataset) -> str:
@@ -69,13 +70,13 @@ def _class_name(dataset: Dataset) -> str:
     return str(getattr(class_uid, "name", ""))
 
 
-def has_position(dataset: Dataset) -> bool:
+def _has_position(dataset: Dataset) -> bool:
     return bool(frame_item(dataset, 0, "PlanePositionSequence").get("ImagePositionPatient"))
 
 
 def slices_of(dataset: Dataset, file: InputFile) -> list[Slice]:
     modality = modality_of(dataset)
-    if modality == "US" or (modality != "CT" and not has_position(dataset)):
+    if modality == "US" or (modality != "CT" and not _has_position(dataset)):
         raise InputRefused(f"{file.name} is {modality_name(modality)}, not CT.")
     size_ij = int(dataset.Columns), int(dataset.Rows)
     check_size((*size_ij, frame_count(dataset)), file.name)

@@ -27,13 +27,9 @@ _FORMAT_2D, _TISSUE, _COLOUR_FLOW, _CENTIMETRES = 1, 1, 2, 3
 _OVERSHOOT_PIXELS = 2
 
 
-def is_ultrasound(dataset: Dataset) -> bool:
-    return modality_of(dataset) in _MODALITIES
-
-
 def check_is_ultrasound(dataset: Dataset, name: str) -> None:
-    if not is_ultrasound(dataset):
-        raise InputRefused(f"{name} is {modality_name(modality_of(dataset))}, not ultrasound.")
+    if (modality := modality_of(dataset)) not in _MODALITIES:
+        raise InputRefused(f"{name} is {modality_name(modality)}, not ultrasound.")
 
 
 def ultrasound_from_dicom(dataset: Dataset, name: str) -> Ultrasound:

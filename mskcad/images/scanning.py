@@ -59,12 +59,10 @@ class _Search:
                 self._visit_file(InputFile(file), named=False)
         else:
             self._visit_file(InputFile(path), named=True)
-        # One refusal for a CT series, not one for each of its slices.
-        for (_, _, modality), files in self._wrong_series.items():
+        # One refusal for a series, not one for each of its slices.
+        for (_, _, fault), files in self._wrong_series.items():
             location = _common_location(files)
-            self._found.append(
-                Found(Source((files[0],), problem=f"{location.name} is {modality}, not ultrasound."), location)
-            )
+            self._found.append(Found(Source((files[0],), problem=location.name + fault), location))
         if not (self._found or self._pictures or self.slices):
             self._refuse(InputFile(path), f"{path.name} holds no image to work on. Scouts and reports are not used.")
 
@@ -124,17 +122,17 @@ class _Search:
         header = dicom_files.read_header(file, self._opener)
         if dicom_slices.is_paperwork(header) or dicom_slices.is_scout(header):
             return
-        if "Rows" not in header:
-            raise InputRefused(f"{file.name} is a damaged or cut-off {Format.DICOM.value}.")
-        if self._ultrasound:
-            if dicom_ultrasound.is_ultrasound(header):
+        try:
+            if "Rows" not in header:
+                raise InputRefused(f"{file.name} is a damaged or cut-off {Format.DICOM.value}.")
+            if self._ultrasound:
+                dicom_ultrasound.check_is_ultrasound(header, file.name)
                 self._found.append(Found(Source((file,)), file.location))
-            else:
-                series = str(header.get("SeriesInstanceUID"))
-                modality = dicom_files.modality_name(dicom_files.modality_of(header))
-                self._wrong_series[series, file.location.parent, modality].append(file)
-        elif dicom_slices.has_position(header) or not dicom_slices.is_screen_capture(header):
-            self.slices += dicom_slices.slices_of(header, file)
+            elif not dicom_slices.is_screen_capture(header):
+                self.slices += dicom_slices.slices_of(header, file)
+        except InputRefused as refusal:
+            fault = str(refusal).removeprefix(file.name)
+            self._wrong_series[str(header.get("SeriesInstanceUID")), file.location.parent, fault].append(file)
 
     def _refuse(self, file: InputFile, problem: str) -> None:
         self._found.append(Found(Source((file,), problem=problem), file.location))
