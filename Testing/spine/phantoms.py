@@ -30,6 +30,8 @@ class SpinePhantom:
     fused: tuple = ()
     # Adds a tapering sacrum, with wings in the CT, below the vertebrae.
     sacrum: bool = False
+    # How many vertebrae, from the top, bear ribs in the CT. With any, the others get transverse processes.
+    ribbed: int = 0
     # The radius of a lordosis; turns about the patient's left, posterior and superior axes.
     radius_mm: float = 1e6
     tilt_deg: float = 0
@@ -65,6 +67,11 @@ class SpinePhantom:
         left, y, z = np.moveaxis(np.asarray(points) @ self._turn, -1, 0)
         down = self.length_mm / 2 + self.radius_mm * np.arctan2(-z, self.radius_mm - y)
         return down, self.radius_mm - np.hypot(z, self.radius_mm - y), left
+
+    def down_mm(self, volume):
+        """How far down the spine each voxel lies."""
+        ijk = np.moveaxis(np.indices(volume.array_kji.shape)[::-1], 0, -1)
+        return self.from_lps(ijk @ volume.ijk_to_lps[:3, :3].T + volume.ijk_to_lps[:3, 3])[0]
 
     def scan(self, spacing_xyz=(1, 1, 2), *, gantry_deg=0, offset_mm=(0.13, 0.29, 0.41), z_mm=None, half_width_mm=None):
         """A CT and its labels on an axial grid that holds the phantom, or the range `z_mm` of it."""
@@ -115,4 +122,10 @@ class SpinePhantom:
         ct[in_spine & in_sacrum & (np.abs(left) < 55) & (back < 0) & (back > wall - 0.8 * self.body_mm[0] * taper)] = (
             220
         )
+        if self.ribbed:
+            index = down // self.pitch_mm
+            reach = np.where(index < self.ribbed, 70, np.minimum(34 + 5 * (index - self.ribbed), 46))
+            ct[in_spine & (np.abs(below_top - 0.35 * height) < 4) & (np.abs(back - 6) < 4) & (np.abs(left) < reach)] = (
+                450
+            )
         return np.choose(labels, [ct, np.int16(-40), np.int16(20), np.int16(250)]), labels

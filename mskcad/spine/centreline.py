@@ -186,7 +186,8 @@ def _facing_bodies(planes: Planes, labels: Volume) -> Planes:
     probes = planes.at(np.linspace(0, planes.distance_mm[-1], round(planes.distance_mm[-1] / 4) + 1))
     offsets = steps(-48, 48, 2)
     radius = np.hypot(offsets[:, None], offsets)
-    body = (probes.grid(labels, offsets, offsets).nearest() == BODY) & (radius <= 48)
+    grid = probes.grid(labels, offsets, offsets)
+    body = (grid.nearest() == BODY) & grid.inside() & (radius <= 48)
     away = (
         -(body.sum(axis=2) @ offsets)[:, None] * probes.posterior - (body.sum(axis=1) @ offsets)[:, None] * probes.left
     )

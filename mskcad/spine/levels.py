@@ -86,7 +86,7 @@ def lay_out(labels: Volume, ct: Volume | None, line: Centreline, request: NameRe
         UNNAMED: names[0][0] == "V",
         NAMES_NOT_APPLIED: bool(request.name or request.shift) and naming != "user",
         UNUSUAL_COUNT: count.unusual,
-        CUT_OFF: any(each.cut_off and each.top_mm < sacrum_mm for each in count.vertebrae),
+        CUT_OFF: not line.is_short and any(each.cut_off and each.top_mm < sacrum_mm for each in count.vertebrae),
     }
     flags = tuple(flag for flag, holds in raised.items() if holds)
     return Layout(_sites(count, names, sacrum_mm, line), naming, flags, sacrum_mm + 4)
@@ -154,7 +154,7 @@ def _sites(count: _Count, names: list[str], sacrum_mm: float, line: Centreline) 
     for index, vertebra in enumerate(count.vertebrae):
         name = names[index]
         if (place := _on_line(vertebra.pedicle_mm, line)) is not None:
-            cut_off = vertebra.cut_off and vertebra.top_mm < sacrum_mm
+            cut_off = vertebra.cut_off and vertebra.top_mm < sacrum_mm and not line.is_short
             sites.append(Site(name, "pedicle", place, (CUT_OFF,) * cut_off, lumbar(name, place)))
         if index < len(count.discs) and (place := _on_line(count.discs[index].distance_mm, line)) is not None:
             name = f"{name}-{names[index + 1]}"

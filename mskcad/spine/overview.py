@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from mskcad.flags import Flag
 from mskcad.images.drawing import (
     CYAN,
     GREEN,
@@ -27,15 +28,15 @@ from mskcad.images.drawing import (
     stacked,
 )
 from mskcad.images.volume import Volume
-from mskcad.spine.centreline import WHOLE_CANAL
+from mskcad.spine.centreline import SHORTEST_MM, WHOLE_CANAL
 from mskcad.spine.labels import BODY, SAC
 from mskcad.spine.planes import Floats, Grid, Planes, is_any, steps
 from mskcad.spine.results import Level, Section, SpineMeasurements
 
 _HEIGHT = 720
 _WINDOW_HU = (-200, 700)
-_TILE, _TILE_ROWS, _MOST_TILES = 176, 4, 12
-_TILE_POSTERIOR_MM, _TILE_LEFT_MM = steps(-54, 22, 0.8), steps(-38, 38, 0.8)
+_TILE, _LARGE_TILE = 176, 560
+_TILE_ROWS, _MOST_TILES = 4, 12
 _OUTLINES = (((BODY,), GREEN), (WHOLE_CANAL, CYAN), ((SAC,), MAGENTA))
 
 
@@ -74,9 +75,14 @@ def _outlined(panel: Panel, labels_yx: NDArray[Any]) -> Panel:
 
 
 def draw_overview(
-    ct: Volume | None, labels: Volume, measurements: SpineMeasurements, *, notes: Sequence[str] = ()
+    ct: Volume | None,
+    labels: Volume,
+    measurements: SpineMeasurements,
+    *,
+    flags: Sequence[Flag] = (),
+    notes: Sequence[str] = (),
 ) -> Image.Image:
-    """`notes` are printed under the picture, with the measurements' own flags."""
+    """Under the picture stand `flags`, with the measurements' own, and then `notes`."""
     case = _Case(ct, labels, measurements)
     picture = _measured(case) if measurements.profile.distance_mm else _unmeasured(case)
     legend = (
@@ -84,13 +90,16 @@ def draw_overview(
         f"Orange: under a limit of the '{measurements.thresholds}' thresholds. * flagged."
         + ("" if measurements.sac_graded else " The sac is not graded.")
     )
-    warnings = dict.fromkeys([*notes, *(flag.meaning for flag in measurements.flags)])
-    text = caption([(legend, GREY), *((line, YELLOW) for line in warnings)], width=picture.width, size=13)
+    lines = dict.fromkeys((flag.meaning for flag in (*flags, *measurements.flags)), YELLOW)
+    lines |= {line: GREY for line in (legend, *notes) if line not in lines}
+    text = caption(list(lines.items()), width=picture.width, size=13)
     return stacked([picture, text], margin=8)
 
 
 def _measured(case: _Case) -> Image.Image:
     line_lps = np.array(case.measurements.profile.position_lps_mm)
+    if case.measurements.profile.distance_mm[-1] < SHORTEST_MM and (shown := _shown(case.measurements)):
+        return side_by_side([_tile(case, section, title, _LARGE_TILE) for title, section in shown])
     margin_mm = max(25, (150 - np.ptp(line_lps[:, 2])) / 2)
     height = Axis(line_lps[:, 2].min() - margin_mm, line_lps[:, 2].max() + margin_mm, ticks=False)
     return side_by_side([_sagittal(case, line_lps, height), _profile(case.measurements, height), *_tiles(case)])
@@ -161,29 +170,33 @@ def _profile(measurements: SpineMeasurements, height: Axis) -> Image.Image:
     return plot.image
 
 
-def _tiles(case: _Case) -> list[Image.Image]:
-    """Columns of measured planes: the lowest levels, after the narrowest section and any level under a limit."""
-    measurements = case.measurements
+def _shown(measurements: SpineMeasurements) -> list[tuple[str, Section]]:
+    """The planes that fit, with their titles: the narrowest, any under a limit, and then the lowest."""
     levels = sorted(measurements.levels, key=lambda level: (_colour(level) != ORANGE, -level.distance_mm))
+    shown: list[tuple[str, Section]] = [(_title(level), level) for level in levels[: _MOST_TILES - 1]]
+    shown.sort(key=lambda pair: pair[1].distance_mm)
     narrowest = measurements.narrowest_sac or measurements.narrowest_canal
-    shown = sorted(levels[: _MOST_TILES - bool(narrowest)], key=lambda level: level.distance_mm)
-    tiles = [_tile(case, level, _title(level)) for level in shown]
-    tiles += [_tile(case, narrowest, f"Narrowest, near {narrowest.name}")] if narrowest else []
+    if narrowest and all(abs(narrowest.distance_mm - level.distance_mm) > 0.1 for _, level in shown):
+        shown.append((f"Narrowest, near {narrowest.name}", narrowest))
+    return shown
+
+
+def _tiles(case: _Case) -> list[Image.Image]:
+    tiles = [_tile(case, section, title, _TILE) for title, section in _shown(case.measurements)]
     return [stacked(tiles[start : start + _TILE_ROWS], gap=5) for start in range(0, len(tiles), _TILE_ROWS)]
 
 
-def _tile(case: _Case, section: Section, title: str) -> Image.Image:
+def _tile(case: _Case, section: Section, title: str, size: int) -> Image.Image:
     centre, superior, posterior = np.array([[section.position_lps_mm], [section.superior_lps], [section.posterior_lps]])
-    panel = case.panel(
-        Planes(np.zeros(1), centre, superior, posterior), _TILE_POSTERIOR_MM, _TILE_LEFT_MM, (_TILE,) * 2
-    )
+    step_mm, text_size = (0.6, 12) if size == _TILE else (0.3, 17)
+    posterior_mm, left_mm = steps(-58, 20, step_mm), steps(-39, 39, step_mm)
+    panel = case.panel(Planes(np.zeros(1), centre, superior, posterior), posterior_mm, left_mm, (size, size))
     axes = np.array([section.left_lps, section.posterior_lps]).T
-    step_mm = _TILE_LEFT_MM[1] - _TILE_LEFT_MM[0]
     for name, ends in section.calipers_lps_mm.items():
         if name != "sac_ap_mm" or section.canal_ap_mm is None:
-            panel.caliper(((ends - centre) @ axes - (_TILE_LEFT_MM[0], _TILE_POSTERIOR_MM[0])) / step_mm)
+            panel.caliper(((ends - centre) @ axes - (left_mm[0], posterior_mm[0])) / step_mm)
     numbers = (("canal", section.canal_area_mm2, 0), ("sac", section.sac_area_mm2, 0), ("AP", section.canal_ap_mm, 1))
     line = "  ".join(f"{name} {value:.{digits}f}" for name, value, digits in numbers if value is not None)
-    panel.text((0, 0), title, _colour(section), anchor="la")
-    panel.text((0, 0), line or "not measured", size=12, anchor="la", nudge_xy=(0, 16))
+    panel.text((0, 0), title, _colour(section), size=text_size + 1, anchor="la")
+    panel.text((0, 0), line or "not measured", size=text_size, anchor="la", nudge_xy=(0, text_size + 4))
     return panel.image

@@ -68,10 +68,10 @@ def _bend_deg(column: Column, distance_mm: float) -> float:
 
 
 def _depth_ratio(column: Column, disc_mm: float, top_mm: float, bottom_mm: float) -> float:
-    """The bodies' depth on a stretch below a disc, over their depth above it; NaN unless both are in view."""
+    """The bodies' depth on a stretch below a disc, over their depth above it; NaN if the scan cuts its start."""
     above, below = column.rows(disc_mm - 40, disc_mm), column.rows(disc_mm + top_mm, disc_mm + bottom_mm)
     depth_above_mm = np.percentile(column.depth_mm[above], 75)
-    if depth_above_mm < 15 or column.cut_by_scan[below].any():
+    if depth_above_mm < 15 or column.cut_by_scan[below][:8].any():
         return np.nan
     return float(column.depth_mm[below].max() / depth_above_mm)
 
@@ -79,7 +79,7 @@ def _depth_ratio(column: Column, disc_mm: float, top_mm: float, bottom_mm: float
 def _tapers_below(column: Column, disc_mm: float) -> bool:
     """The sacrum starts as deep as L5 and narrows steadily; below a lumbar disc, even a crushed body is followed by a
     full one. An outline that merely stops leaves no body as far down as S2."""
-    first, second = (_depth_ratio(column, disc_mm, *stretch) for stretch in ((0, 14), (24, 34)))
+    first, second = (_depth_ratio(column, disc_mm, *stretch) for stretch in ((0, 14), (26, 36)))
     rest = _depth_ratio(column, disc_mm, 40, 400)
     return first > 0.75 and 0.3 < second < 0.8 and 0.25 < rest < 0.7
 
