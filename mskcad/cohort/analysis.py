@@ -17,10 +17,12 @@ from mskcad.progress import Progress, silent
 
 if TYPE_CHECKING:
     from mskcad.cohort.finding import Case
+    from mskcad.spine.pipeline import SpinePipeline
+    from mskcad.tendon.pipeline import TendonPipeline
 
 Scan = TypeVar("Scan")
 Labels = TypeVar("Labels")
-Pipeline = TypeVar("Pipeline")
+Pipeline = TypeVar("Pipeline", bound="SpinePipeline | TendonPipeline")
 
 # Only the latest is kept for each task, since a network may hold gigabytes.
 _open_pipelines: dict[str, tuple[object, Any]] = {}
@@ -34,8 +36,10 @@ class Analysis(Generic[Labels]):
     result: Result
 
 
-class Analyser(ABC, Generic[Scan, Labels]):
+class Analyser(ABC, Generic[Scan, Labels, Pipeline]):
     """Get one from `open_analyser`. Making another with other options is cheap: the network stays open."""
+
+    _pipeline_type: Callable[..., Pipeline]
 
     def __init__(self, settings: Settings, *, threads: int | None = None) -> None:
         self.settings = settings
@@ -47,9 +51,9 @@ class Analyser(ABC, Generic[Scan, Labels]):
         return load_model(self.settings.model, self.settings.task)
 
     @property
-    @abstractmethod
     def device(self) -> str:
         """Open the network and say what runs it. Raises `DeviceError` if the device asked for cannot."""
+        return self._pipeline.device
 
     @abstractmethod
     def read(self, case: "Case") -> Scan:
@@ -87,11 +91,12 @@ class Analyser(ABC, Generic[Scan, Labels]):
             edited=edited,
         )
 
-    def _shared_pipeline(self, pipeline_type: Callable[..., Pipeline]) -> Pipeline:
+    @cached_property
+    def _pipeline(self) -> Pipeline:
         key = (self.model.folder, self.model.fingerprint, self.settings.device, self._threads)
         held = _open_pipelines.get(self.settings.task)
         if held is None or held[0] != key:
-            held = key, pipeline_type(self.model, self.settings.device, threads=self._threads)
+            held = key, self._pipeline_type(self.model, self.settings.device, threads=self._threads)
             _open_pipelines[self.settings.task] = held
         pipeline: Pipeline = held[1]
         return pipeline
@@ -104,6 +109,9 @@ class Analyser(ABC, Generic[Scan, Labels]):
         return [*doubts, f"Model: {result.model}. {result.caveat or ''}"] if result.model else doubts
 
 
+AnyAnalyser = Analyser[Any, Any, Any]
+
+
 def new_result(settings: Settings, model: Model | None, **fields: Any) -> Result:
     """A result that names its model."""
     if model is not None:
@@ -111,7 +119,7 @@ def new_result(settings: Settings, model: Model | None, **fields: Any) -> Result
     return Result(task=settings.task, accepted=settings.accept, **fields)
 
 
-def open_analyser(settings: Settings, *, threads: int | None = None) -> Analyser[Any, Any]:
+def open_analyser(settings: Settings, *, threads: int | None = None) -> AnyAnalyser:
     """The analyser for the settings' task. The model is opened when it is first needed.
 
     >>> analysis = open_analyser(Settings(task="spine")).analyse(read_ct(Path("scan.nii.gz")))

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import structs
 
 from mskcad import __version__
-from mskcad.cohort.analysis import Analyser, Analysis, new_result, open_analyser
+from mskcad.cohort.analysis import Analysis, AnyAnalyser, new_result, open_analyser
 from mskcad.cohort.finding import Case
 from mskcad.cohort.result import OVERVIEW_FILE, RESULT_FILE, Result
 from mskcad.cohort.settings import Settings
@@ -23,7 +23,7 @@ from mskcad.progress import Progress, portion, silent
 NO_DICOM_RESULTS = "no_dicom_results"
 
 logger = logging.getLogger(__name__)
-_ready: dict[object, Analyser[Any, Any]] = {}
+_ready: dict[object, AnyAnalyser] = {}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def source_text(case: Case) -> str:
     return _printable(str(case.location))
 
 
-def _ready_analyser(job: Job, threads: int | None) -> Analyser[Any, Any]:
+def _ready_analyser(job: Job, threads: int | None) -> AnyAnalyser:
     """Checking a model's files takes longer than many a case, so a worker does it once."""
     key = (job.settings_fingerprint, job.settings.model, job.settings.device, threads)
     if (analyser := _ready.get(key)) is None:
@@ -91,7 +91,7 @@ def _ready_analyser(job: Job, threads: int | None) -> Analyser[Any, Any]:
     return analyser
 
 
-def _analyse(analyser: Analyser[Any, Any], case: Case, progress: Progress) -> tuple[Result, dict[str, bytes]]:
+def _analyse(analyser: AnyAnalyser, case: Case, progress: Progress) -> tuple[Result, dict[str, bytes]]:
     progress(0, "Reading")
     image = analyser.read(case)
     analysis = analyser.analyse(image, portion(progress, 0.2, 0.9))

@@ -1,7 +1,6 @@
 """The analysis of a CT scan."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 
 from msgspec import structs
@@ -20,16 +19,10 @@ from mskcad.spine.overview import draw_overview
 from mskcad.spine.pipeline import SpinePipeline
 
 
-class SpineAnalyser(Analyser[Volume, Volume]):
+class SpineAnalyser(Analyser[Volume, Volume, SpinePipeline]):
     """Labels hold the values of `mskcad.spine.labels`."""
 
-    @cached_property
-    def _pipeline(self) -> SpinePipeline:
-        return self._shared_pipeline(SpinePipeline)
-
-    @property
-    def device(self) -> str:
-        return self._pipeline.device
+    _pipeline_type = SpinePipeline
 
     def read(self, case: Case) -> Volume:
         return read_ct(case.source, pixel_mm=case.pixel_mm or self.settings.pixel_mm)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,16 +24,10 @@ from mskcad.tendon.results import Site
 Masks = NDArray[np.uint8]
 
 
-class TendonAnalyser(Analyser[Ultrasound, Masks]):
+class TendonAnalyser(Analyser[Ultrasound, Masks, TendonPipeline]):
     """`measure` also takes the `site` where the user wants the thickness."""
 
-    @cached_property
-    def _pipeline(self) -> TendonPipeline:
-        return self._shared_pipeline(TendonPipeline)
-
-    @property
-    def device(self) -> str:
-        return self._pipeline.device
+    _pipeline_type = TendonPipeline
 
     def read(self, case: Case) -> Ultrasound:
         return read_ultrasound(case.source, pixel_mm=case.pixel_mm)
