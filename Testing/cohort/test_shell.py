@@ -67,7 +67,7 @@ def test_spine_options_reach_the_measurements(mskcad, tmp_path, out, spine_model
         ("tendon {images} -o {out} --model {images}", "not a model folder"),
         ("tendon {images} -o {out} --pixel-mm 80", "pixel size"),
         ("tendon {images} -o {out} --device tpu", "tpu"),
-        ("tendon {images} -o {out} --model {tendon} --scheduler nonsense://x", "nonsense"),
+        ("tendon {images} -o {out} --model {tendon} --scheduler nonsense://127.0.0.1", "nonsense"),
         ("spine {images} -o {out} --level-names L9", "L9"),
         ("spine {images} -o {out} --thresholds strict", "standard"),
         ("models {images}", "not a model folder"),
