@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument(
         "--minutes", type=float, default=6, help="for the twin and for the starter; default: 6, on a GPU"
     )
-    parser.add_argument("--batch-size", type=int, default=64, help="default: 64; take 8 on a CPU")
+    parser.add_argument("--recipe", default="spine-starter", help="take spine-starter-cpu without a GPU")
     parser.add_argument("--tiles", type=int, default=20_000, help="110 kB of memory each; default: %(default)s")
     arguments = parser.parse_args()
 
@@ -33,7 +33,7 @@ def main() -> None:
     if "read" in arguments.steps and not arrays.exists():
         arguments.work.mkdir(parents=True, exist_ok=True)
         save_scans(read_scans(arguments.data), arrays)
-    recipe = load_recipe("spine-starter", changes={"segmenter": {"batch_size": arguments.batch_size}})
+    recipe = load_recipe(arguments.recipe, "spine")
     build = Build(load_scans(arrays), recipe, arguments.work, arguments.minutes, arguments.tiles)
     for name in LEFT_OUT:
         if name in arguments.steps:

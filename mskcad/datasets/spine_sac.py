@@ -13,7 +13,9 @@ _FINE = 2
 _FAT_BELOW_HU = -20
 _SAC_HU = (10, 55)
 _SAC_SPREAD_HU = 35
+_HALF_WAY_TO_FAT_HU = 52
 _TINY_HOLE_MM2 = 6
+_SMALLEST_SAC_MM2 = 20
 _SMOOTHING_MM = (0.7, 1.0, 1.3)
 """The first that tames the scan's noise is taken."""
 
@@ -55,6 +57,8 @@ def _sac_on_slice(image: NDArray[np.float32], canal: Mask) -> Mask:
         if hole.sum() < _TINY_HOLE_MM2 * _FINE**2 or image[hole].mean() > level:
             alike |= hole
     sac = largest_piece(opened(alike, 0.6 * ndimage.distance_transform_edt(alike).max()))
-    return (
-        canal & convex_hull_image(sac, offset_coordinates=False) if sac.sum() > 20 * _FINE**2 else np.zeros_like(canal)
-    )
+    if sac.sum() < _SMALLEST_SAC_MM2 * _FINE**2:
+        return np.zeros_like(canal)
+    # The band above stops short of a blurred edge's middle, which would make every sac too small.
+    sac |= ndimage.binary_dilation(sac) & (np.abs(image - level) <= _HALF_WAY_TO_FAT_HU)
+    return canal & convex_hull_image(sac, offset_coordinates=False)

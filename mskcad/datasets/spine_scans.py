@@ -58,6 +58,8 @@ def label_verse(ct: Volume, vertebrae: Volume) -> tuple[Volume, Volume, list[int
         raise InputRefused("The vertebra labels and the CT differ in size.")
     ct, vertebrae = at_one_mm(ct), at_one_mm(vertebrae, labels=True)
     labels, rings = derive_body_and_canal(vertebrae.array_kji, AxialStack(ct).slice_mm)
+    if not rings:
+        raise InputRefused("No vertebra closes around the canal on any axial slice.")
     return ct, ct.with_array(labels), rings
 
 

@@ -103,7 +103,7 @@ def _disc_bulge(canvas: Canvas) -> None:
     tip = y - ry + 2 * ry * canvas.between(0.1, 0.8)
     depth, width = canvas.between(8, 22), rx * canvas.between(-0.6, 1.8).exp()
     cover = canvas.ellipse(tip - depth, x + rx * canvas.between(-0.9, 0.9) * canvas.chance(0.5), depth, width)
-    near = (canvas.x - x).abs() < rx + canvas.between(1, 14)
+    near = ((canvas.x - x).abs() < rx + canvas.between(1, 14)) & (canvas.y > y - ry - canvas.between(4, 16))
     _press_on_sac(canvas, cover * (found & canvas.chance(0.35) & near), canvas.between(68, 120))
 
 
