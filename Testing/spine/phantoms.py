@@ -57,6 +57,12 @@ class SpinePhantom:
     def disc_down_mm(self, index):
         return (index + 1) * self.pitch_mm
 
+    def squeeze(self, down):
+        """The share of their AP diameter that the canal and sac keep."""
+        if self.narrow_disc is None:
+            return 1.0
+        return 1 - (1 - self.narrow_to) * np.exp(-0.5 * ((down - self.disc_down_mm(self.narrow_disc)) / 7) ** 2)
+
     def to_lps(self, down, back=0.0, left=0.0):
         angle = (np.asarray(down) - self.length_mm / 2) / self.radius_mm
         radius = self.radius_mm - back
@@ -96,9 +102,7 @@ class SpinePhantom:
         def within(size_mm, centre_back=0.0, squeeze=1.0):
             return ((back - centre_back) / (size_mm[0] * squeeze)) ** 2 + (left / size_mm[1]) ** 2 <= 0.25
 
-        squeeze = 1.0
-        if self.narrow_disc is not None:
-            squeeze = 1 - (1 - self.narrow_to) * np.exp(-0.5 * ((down - self.disc_down_mm(self.narrow_disc)) / 7) ** 2)
+        squeeze = self.squeeze(down)
         shift = (1 - squeeze) * self.canal_mm[0] / 2
         in_spine = (down >= 0) & (down <= self.length_mm)
         below_top = down % self.pitch_mm - self.disc_mm / 2

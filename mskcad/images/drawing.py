@@ -174,7 +174,8 @@ def caption(lines: Sequence[str | tuple[str, Colour]], *, width: int, size: int 
     rows: list[tuple[str, Colour]] = []
     for line in lines:
         text, colour = (line, WHITE) if isinstance(line, str) else line
-        row, used = [], 0.0
+        row: list[str] = []
+        used = 0.0
         for word in text.split():
             length = font.getlength(word + " ")
             if row and used + length > width:

@@ -25,7 +25,9 @@ def find_pedicles(ct: Volume, column: Column, length_mm: float) -> Floats:
     sides = []
     for sign in (1, -1):
         grid = planes.grid(ct, steps(-6, 0, 1.5), sign * steps(7, 24, 1.5))
-        sides.append(np.where(grid.inside(), grid.linear(), np.nan).clip(-50, 450).mean(axis=1).max(axis=1))
+        # Dense bone counts for less, so that a facet's cortex does not outweigh a whole pedicle.
+        density = np.interp(grid.linear(), (-50, 350, 900), (-50, 350, 570))
+        sides.append(np.where(grid.inside(), density, np.nan).mean(axis=1).max(axis=1))
     flank = np.minimum(*sides)
     seen = np.isfinite(flank)
     if not seen.any():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from mskcad.errors import InputRefused
@@ -35,8 +35,6 @@ class Centreline:
     slices_with_rim: Mask
     # True when the planes are the scan's own slices, because the canal is too short to show its direction.
     is_short: bool
-    # Whether the upper and lower ends are the scan's, rather than the outline's alone.
-    reaches_edge: tuple[bool, bool]
     # How much canal lies off this line, as a share of what lies on it.
     stray_share: float
 
@@ -65,7 +63,6 @@ def find_centreline(labels: Volume) -> Centreline:
     slices = np.rint(centroids_kji[kept, axis]).astype(int)
     is_short = bool(np.ptp(slices) * slice_mm < SHORTEST_MM)
     planes = _smooth_line(points[kept], upwards, is_short)
-    edges = (0, len(on_line) - 1)
     return Centreline(
         planes=_facing_bodies(planes, labels),
         axis=axis,
@@ -74,7 +71,6 @@ def find_centreline(labels: Volume) -> Centreline:
         slices_with_sac=on_line & with_sac,
         slices_with_rim=on_line & with_rim,
         is_short=is_short,
-        reaches_edge=(slices[0] in edges, slices[-1] in edges),
         stray_share=stray_share,
     )
 
@@ -107,13 +103,13 @@ def _largest_pieces(labels: Volume, axis: int) -> tuple[Floats, Floats, Mask, Ma
         by_size = np.argsort(-size, kind="stable")
         largest = by_size[np.unique(np.rint(centroid[by_size, 0]), return_index=True)[1]]
         centroids.append(centroid[largest] + (start, rows.start, columns.start))
-        sizes.append(size[largest])
+        sizes.append(size[largest].astype(float))
     in_stack = np.concatenate(centroids) * (1, *stride) + (0, *corner)
     return in_stack[:, np.argsort(order)], np.concatenate(sizes), with_sac, with_rim
 
 
-def _box(mask: Mask) -> tuple[slice, ...]:
-    return (ndimage.find_objects(mask.view(np.uint8)) or [(slice(0, 0), slice(0, 0))])[0]
+def _box(mask: ArrayLike) -> tuple[slice, ...]:
+    return (ndimage.find_objects(np.asarray(mask, np.uint8)) or [(slice(0, 0), slice(0, 0))])[0]
 
 
 def _follow(points_lps: Floats, upwards: Floats, voxels: Floats) -> NDArray[np.intp]:

@@ -96,17 +96,17 @@ def _count(labels: Volume, ct: Volume | None, line: Centreline) -> _Count:
     column = Column.read(labels, line)
     pedicles_mm = np.empty(0) if ct is None else find_pedicles(ct, column, line.length_mm)
     seen, spacing = find_discs(column, pedicles_mm, line.length_mm)
-    sacrum = None if line.is_short else find_sacrum(ct, column, seen, spacing, line.length_mm)
+    sacrum = None if line.is_short else find_sacrum(ct, column, seen, spacing, line)
     if sacrum:
-        seen = [disc for disc in seen if disc.distance_mm < sacrum.top_mm + (0 if sacrum.disc else 8)]
+        seen = [disc for disc in seen if disc.distance_mm < sacrum.top_mm]
         seen += [sacrum.disc] if sacrum.disc else []
-    discs, doubts_mm = with_unseen_discs(seen, spacing)
+    ends_at_s1 = bool(sacrum and sacrum.certain)
+    discs, doubts_mm = with_unseen_discs(seen, spacing, ends_at_s1=ends_at_s1)
     vertebrae = between(discs, column, spacing, line.length_mm)
 
     sure_from = sum(disc.distance_mm <= max(doubts_mm) for disc in discs) if doubts_mm else 0
     if vertebrae and not vertebrae[0].is_one:
         sure_from = max(sure_from, 1)
-    ends_at_s1 = bool(sacrum and sacrum.disc)
     ribs = ends_at_s1 and ct is not None and ribs_disagree(ct, column, vertebrae[sure_from:-1])
     unusual = ribs or bool(doubts_mm) or len(discs) > len(seen) or bool(sacrum and sacrum.transitional)
     return _Count(vertebrae, discs, sacrum.top_mm if sacrum else np.inf, ends_at_s1 and not ribs, sure_from, unusual)

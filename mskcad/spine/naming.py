@@ -45,7 +45,10 @@ def parse_level_names(text: str) -> NameRequest:
         names = spine_names(lumbar_count)
         if name in names and (not below or (not number and below in names[names.index(name) + 1 :][:1])):
             return NameRequest(
-                name=name, number=number and int(number), above_lowest_disc=bool(below), lumbar_count=lumbar_count
+                name=name,
+                number=int(number) if number else None,
+                above_lowest_disc=bool(below),
+                lumbar_count=lumbar_count,
             )
     raise InputRefused(f"The level names '{text}' are not understood. Give {LEVEL_NAMES_HELP}.")
 

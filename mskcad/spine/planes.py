@@ -17,7 +17,7 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def interpolate_rows(at: ArrayLike, known_at: Floats, rows: Floats) -> Floats:
+def interpolate_rows(at: Floats, known_at: Floats, rows: Floats) -> Floats:
     return np.stack([np.interp(at, known_at, column) for column in rows.T], axis=-1)
 
 

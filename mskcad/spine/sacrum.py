@@ -6,49 +6,59 @@ import numpy as np
 
 from mskcad.images.volume import Volume
 from mskcad.spine.bone import find_wings, side_reach_mm
+from mskcad.spine.centreline import Centreline
 from mskcad.spine.column import Column, Disc
 from mskcad.spine.vertebrae import Spacing, Vertebra
 
 # From L4 to the tip of the sacral canal.
 _SEARCHED_MM = 200
-# Where the wings may start, measured down from the L5-S1 disc. The range is shorter than L5.
-_WINGS_FROM_MM, _WINGS_TO_MM = -4, 17
+# Where the wings may start, measured down from the L5-S1 disc. The range is no longer than a short L5.
+_WINGS_FROM_MM, _WINGS_TO_MM = -3, 19
 _LEAST_BEND_DEG = 10
 _LONG_RIB_MM = 58
 
 
 @dataclass(frozen=True)
 class Sacrum:
-    """The L5-S1 disc is `disc`. When that is None, the sacrum is in view but its first segment is in doubt."""
-
     top_mm: float
-    disc: Disc | None
+    # The disc above it, if that can be placed; and whether it is certainly L5-S1.
+    disc: Disc | None = None
+    certain: bool = False
     transitional: bool = False
 
 
 def find_sacrum(
-    ct: Volume | None, column: Column, discs: list[Disc], spacing: Spacing, length_mm: float
+    ct: Volume | None, column: Column, discs: list[Disc], spacing: Spacing, line: Centreline
 ) -> Sacrum | None:
     """With a CT, by its wings and a bend or taper. From labels alone, by a long taper."""
     if ct is None:
-        disc = next((disc for disc in discs if _tapers_below(column, disc.distance_mm)), None)
-        return disc and Sacrum(disc.distance_mm, disc)
-    wings_mm = find_wings(ct, column, max(length_mm - _SEARCHED_MM, 0), length_mm + 30)
+        # Slices that can hide the L5-S1 disc would make L5 pass for the top of the taper.
+        disc = next((disc for disc in discs if line.slice_mm <= 4 and _tapers_below(column, disc.distance_mm)), None)
+        return Sacrum(disc.distance_mm, disc, certain=True) if disc else None
+    wings_mm = find_wings(ct, column, max(line.length_mm - _SEARCHED_MM, 0), line.length_mm + 30)
     if wings_mm is None:
         return None
     disc = _disc_above_wings(column, discs, spacing, wings_mm)
     top_mm = disc.distance_mm if disc else wings_mm
-    tapers = _tapers_below(column, top_mm)
-    if not tapers and _bend_deg(column, wings_mm) < _LEAST_BEND_DEG:
-        return None
-    if not tapers and _is_square_below(column, top_mm):
-        return Sacrum(top_mm + spacing.at(top_mm), None, transitional=True)
-    return Sacrum(top_mm, disc)
+    if not _tapers_below(column, top_mm):
+        if _bend_deg(column, wings_mm) < _LEAST_BEND_DEG:
+            return None
+        if _is_square_below(column, top_mm):
+            return Sacrum(top_mm + 1.25 * spacing.at(top_mm), transitional=True)
+    if disc:
+        return Sacrum(top_mm, disc, certain=True)
+    if wings_mm - _last_above(discs, wings_mm) >= 0.85 * spacing.at(wings_mm):
+        return Sacrum(wings_mm - 5, Disc(wings_mm - 5))
+    return Sacrum(wings_mm)
+
+
+def _last_above(discs: list[Disc], distance_mm: float) -> float:
+    return max((disc.distance_mm for disc in discs if disc.distance_mm < distance_mm), default=-np.inf)
 
 
 def _disc_above_wings(column: Column, discs: list[Disc], spacing: Spacing, wings_mm: float) -> Disc | None:
     """A disc already found; failing that, a faint dip or the end of the bodies' label, a vertebra below the last."""
-    above_mm = max((disc.distance_mm for disc in discs if disc.distance_mm < wings_mm), default=-np.inf)
+    above_mm = _last_above(discs, wings_mm)
     last_body = [Disc(column.extent_mm[1] + 3, 1.0)] if column.extent_mm else []
     further = [
         disc for disc in [*column.dips(), *last_body] if disc.distance_mm - above_mm > 0.5 * spacing.at(wings_mm)

@@ -46,7 +46,8 @@ def cut_canal(labels: Volume, line: Centreline, planes: Planes, *, step_mm: floa
     """The whole canal and the dural sac, read on a grid of `step_mm`."""
     canal, sac = Shapes.missing(len(planes)), Shapes.missing(len(planes))
     # A sac that is outlined alone says nothing about the canal around it.
-    structures = [(canal, WHOLE_CANAL, line.slices_with_canal)] if line.slices_with_rim.any() else []
+    structures: list[tuple[Shapes, tuple[int, ...], Mask]] = []
+    structures += [(canal, WHOLE_CANAL, line.slices_with_canal)] if line.slices_with_rim.any() else []
     structures += [(sac, (SAC,), line.slices_with_sac)] if line.slices_with_sac.any() else []
     coarse_mm = steps(-_REACH_MM, _REACH_MM, 2)
     margin_mm = 2 + max(_voxel_mm(labels, line), line.slice_mm / 2)
@@ -55,7 +56,7 @@ def cut_canal(labels: Volume, line: Centreline, planes: Planes, *, step_mm: floa
         rows = slice(start, start + _PLANES_AT_ONCE)
         coarse = planes[rows].grid(labels, coarse_mm, coarse_mm).nearest()
         for shapes, values, outlined in structures:
-            shadow = is_any(coarse, values).any(axis=0)
+            shadow = is_any(coarse, values).max(axis=0)
             shadow[len(coarse_mm) // 2, len(coarse_mm) // 2] = True
             posterior_mm, left_mm = (
                 steps(hits[0] - margin_mm, hits[-1] + margin_mm, step_mm)
@@ -110,7 +111,7 @@ def _largest_piece(share: Floats) -> Floats:
 def _is_whole(share: Floats, grid: Grid) -> Mask:
     """Whether there is a shape, and all of it lies in the scan."""
     core = share >= 0.5
-    return core.any(axis=(1, 2)) & ~(core & ~grid.inside()).any(axis=(1, 2))
+    return core.max(axis=(1, 2)) & ~(core & ~grid.inside()).max(axis=(1, 2))
 
 
 def _is_outlined(share: Floats, grid: Grid, axis: int, outlined: Mask) -> Mask:

@@ -16,7 +16,7 @@ CLEAR_DIP = 0.3
 # Mid-pedicle lies this far from the disc above to the disc below.
 _PEDICLE_AT = 0.37
 # Heights as a share of the usual one. Along the canal, inside the lumbar curve, L5 has about 0.7.
-_SHORTEST, _TALLEST = 0.56, 1.35
+_SHORTEST, _TALLEST, _TALLEST_L5 = 0.56, 1.35, 1.2
 _HALF_DISC_MM = 3.0
 # No disc is thicker than this, and a stack through one is no longer than twice it.
 _THICKEST_DISC_MM = 16
@@ -104,15 +104,17 @@ def _disc_of_short_stack(column: Column, length_mm: float) -> list[Disc]:
     return [Disc(max(top_mm - 4, 0) if above_mm > below_mm else min(bottom_mm + 4, length_mm), 1.0)]
 
 
-def with_unseen_discs(discs: list[Disc], spacing: Spacing) -> tuple[list[Disc], list[float]]:
+def with_unseen_discs(discs: list[Disc], spacing: Spacing, *, ends_at_s1: bool) -> tuple[list[Disc], list[float]]:
     """Adds a disc wherever a gap has room for one. Also gives the lower ends of the gaps whose count is in doubt."""
-    filled, doubts_mm = discs[:1], []
+    filled, doubts_mm, before = discs[:1], [], np.inf
     for upper, lower in pairwise(discs):
         heights = (lower.distance_mm - upper.distance_mm) / spacing.at((upper.distance_mm + lower.distance_mm) / 2)
-        if heights > _TALLEST and not 1.7 <= heights <= 2.25:
+        tallest = _TALLEST_L5 if ends_at_s1 and lower is discs[-1] else _TALLEST
+        if (heights > tallest and not 1.7 <= heights <= 2.25) or before + heights < _TALLEST:
             doubts_mm.append(lower.distance_mm)
         places = np.linspace(upper.distance_mm, lower.distance_mm, max(int(heights + 0.4), 1) + 1)
         filled += [*map(Disc, places[1:-1].tolist()), lower]
+        before = heights
     return filled, doubts_mm
 
 
