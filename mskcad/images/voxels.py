@@ -30,6 +30,11 @@ def stack_slices(slices: Iterable[NDArray[Any]], count: int, name: str) -> NDArr
 def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
     if slope == 1 and intercept == 0:
         return stored
+    if slope == 1 and float(intercept).is_integer() and stored.dtype.kind in "iu":
+        # Nearly every CT, and several times faster than by way of floats.
+        extremes = (intercept, int(stored.min()) + intercept, int(stored.max()) + intercept)
+        if max(map(abs, extremes)) <= np.iinfo(np.int16).max:
+            return stored.astype(np.int16) + np.int16(intercept)
     values = stored.astype(np.float32)
     values *= slope
     values += intercept
