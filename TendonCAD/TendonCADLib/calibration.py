@@ -1,0 +1,63 @@
+"""An ultrasound's scale. A volume's spacing is never one: Slicer fills it with 1 mm, or with a picture's DPI."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import slicer
+
+if TYPE_CHECKING:
+    from TendonCADLib.clip import Clip
+
+_SCALE, _DICOM = "mskcad.pixelMm", "mskcad.dicomCalibration"
+
+
+def given_scale(clip: "Clip") -> float | None:
+    """The pixel size in mm that the user gave this image."""
+    text = clip.holder.GetAttribute(_SCALE)
+    return float(text) if text else None
+
+
+def give_scale(clip: "Clip", pixel_mm: float | None) -> None:
+    clip.holder.SetAttribute(_SCALE, repr(float(pixel_mm)) if pixel_mm else "")
+
+
+def dicom_calibration(clip: "Clip") -> dict[str, Any]:
+    """The `regions` that the image's DICOM file calibrates, and `doubts` about them.
+
+    They are kept with the image, since a saved scene no longer leads to the file.
+    """
+    kept = clip.holder.GetAttribute(_DICOM)
+    found = json.loads(kept) if kept else _read_header(clip)
+    if found is not None and not kept:
+        clip.holder.SetAttribute(_DICOM, json.dumps(found))
+    # A copy that was cropped or resampled inherits the attribute, but not the calibration.
+    if found is None or found["size_yx"] != list(clip.grid.shape_kji[1:]):
+        return {"regions": [], "doubts": {}}
+    return {"regions": found["regions"], "doubts": found["doubts"]}
+
+
+def _read_header(clip: "Clip") -> dict[str, Any] | None:
+    path, database = clip.fileName, slicer.app.dicomDatabase()
+    if (uids := clip.volumeNode.GetAttribute("DICOM.instanceUIDs")) and database and database.isOpen:
+        path = database.fileForInstance(uids.split()[0]) or path
+    if not Path(path).is_file():
+        return None
+    import pydicom
+    from pydicom.misc import is_dicom
+
+    from mskcad.images.dicom_ultrasound import calibrated_regions, check_is_ultrasound
+    from mskcad.images.sources import refusing
+
+    with refusing(clip.name, "DICOM file"):
+        if not is_dicom(path):
+            return None
+        header = pydicom.dcmread(path, stop_before_pixels=True)
+        check_is_ultrasound(header, clip.name)
+        regions, flags = calibrated_regions(header)
+        return {
+            "size_yx": [int(header.Rows), int(header.Columns)],
+            "regions": [asdict(region) for region in regions],
+            "doubts": {flag.code: flag.meaning for flag in flags},
+        }

@@ -1,0 +1,101 @@
+"""Voxel grids in the scene, and moving masks between them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import ArrayLike, NDArray
+from vtk.util import numpy_support
+
+Node = Any
+"""An MRML node. Slicer's classes carry no types."""
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Its own inverse."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The voxels `array[k, j, i]` of a node. `ijkToRas` leads to the node's own RAS, below `transformNode`."""
+
+    shape_kji: tuple[int, ...]
+    ijkToRas: NDArray[np.float64]
+    transformNode: Node | None
+
+    @classmethod
+    def ofVolume(cls, volumeNode: Node) -> "Grid":
+        matrix = vtk.vtkMatrix4x4()
+        volumeNode.GetIJKToRASMatrix(matrix)
+        return cls._of(volumeNode.GetImageData(), matrix, volumeNode)
+
+    @classmethod
+    def ofLabelmap(cls, image: Any, segmentationNode: Node) -> "Grid":
+        matrix = vtk.vtkMatrix4x4()
+        image.GetImageToWorldMatrix(matrix)
+        return cls._of(image, matrix, segmentationNode)
+
+    @classmethod
+    def _of(cls, image: Any, matrix: Any, node: Node) -> "Grid":
+        whole = cls(image.GetDimensions()[::-1], slicer.util.arrayFromVTKMatrix(matrix), node.GetParentTransformNode())
+        return whole.part(image.GetExtent()[4::-2], whole.shape_kji)
+
+    def part(self, start_kji: ArrayLike, shape_kji: tuple[int, ...]) -> "Grid":
+        """A box of this grid's lattice."""
+        shift = np.eye(4)
+        shift[:3, 3] = np.asarray(start_kji)[::-1]
+        return Grid(shape_kji, self.ijkToRas @ shift, self.transformNode)
+
+    def toWorld(self) -> Any:
+        """The VTK transform from (i, j, k) to world RAS. It may be non-linear."""
+        return self.transformTo(Grid((), np.eye(4), None))
+
+    def transformTo(self, other: "Grid") -> Any:
+        """The VTK transform from this grid's (i, j, k) to the other's."""
+        between, chain = vtk.vtkGeneralTransform(), vtk.vtkGeneralTransform()
+        slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(self.transformNode, other.transformNode, between)
+        chain.PostMultiply()
+        chain.Concatenate(self.ijkToRas.ravel())
+        chain.Concatenate(between)
+        chain.Concatenate(np.linalg.inv(other.ijkToRas).ravel())
+        # Reslicing is many times faster when it can see that a transform is linear.
+        linear = vtk.vtkTransform()
+        return linear if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(chain, linear) else chain
+
+
+def voxels(image: Any) -> NDArray[Any]:
+    """A view of a one-channel VTK image, as `array[k, j, i]`."""
+    values = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
+    return np.asarray(values).reshape(image.GetDimensions()[::-1])
+
+
+def bounding_box(mask_kji: NDArray[Any]) -> tuple[slice, ...]:
+    """The least box around a mask; empty for an empty mask."""
+    plane_ji = mask_kji.any(axis=0)
+    filled = map(np.flatnonzero, (mask_kji.any(axis=(1, 2)), plane_ji.any(axis=1), plane_ji.any(axis=0)))
+    return tuple(slice(int(each[0]), int(each[-1]) + 1) if len(each) else slice(0, 0) for each in filled)
+
+
+def labelmap(mask_kji: NDArray[np.bool_]) -> Any:
+    """A VTK image of the mask's bounding box, whose extent keeps the mask's indices."""
+    box, image = bounding_box(mask_kji), slicer.vtkOrientedImageData()
+    image.SetExtent([end for side in box[::-1] for end in (side.start, side.stop - 1)])
+    image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+    if not image.IsEmpty():
+        voxels(image)[:] = mask_kji[box]
+    return image
+
+
+def resample(mask_kji: NDArray[np.bool_], source: Grid, target: Grid) -> NDArray[np.bool_]:
+    """The mask on another grid, by nearest voxel, through whatever transforms lie between the two."""
+    if not mask_kji.any():
+        return np.zeros(target.shape_kji, bool)
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(labelmap(mask_kji))
+    reslice.SetResliceTransform(target.transformTo(source))
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent([end for size in target.shape_kji[::-1] for end in (0, size - 1)])
+    reslice.Update()
+    return voxels(reslice.GetOutput()).astype(bool)
