@@ -62,7 +62,7 @@ def find_centreline(labels: Volume) -> Centreline:
     kept = kept[_without_thin_ends(slices, voxels[kept], len(on_line), slice_mm)]
     slices = np.rint(centroids_kji[kept, axis]).astype(int)
     is_short = bool(np.ptp(slices) * slice_mm < SHORTEST_MM)
-    planes = _smooth_line(points[kept], upwards, is_short)
+    planes = _smooth_line(points[kept], voxels[kept], upwards, is_short)
     return Centreline(
         planes=_facing_bodies(planes, labels),
         axis=axis,
@@ -147,7 +147,7 @@ def _without_thin_ends(slices: NDArray[np.int_], voxels: Floats, slice_count: in
     return slice(thin(slices, voxels), len(slices) - thin(slices[::-1], voxels[::-1]))
 
 
-def _smooth_line(points_lps: Floats, upwards: Floats, is_short: bool) -> Planes:
+def _smooth_line(points_lps: Floats, voxels: Floats, upwards: Floats, is_short: bool) -> Planes:
     along_mm = (points_lps[0] - points_lps) @ upwards
     backwards = np.array([0.0, 1.0, 0.0])
     if is_short:
@@ -155,21 +155,22 @@ def _smooth_line(points_lps: Floats, upwards: Floats, is_short: bool) -> Planes:
     # The first pass runs along the scan; the second along the first's curve, so that tilt changes nothing.
     for _ in range(2):
         even_mm = np.linspace(0, along_mm[-1], round(along_mm[-1] / 2) + 1)
-        centres, downwards = _local_lines(even_mm, along_mm, points_lps)
+        centres, downwards = _local_lines(even_mm, along_mm, np.column_stack([points_lps, voxels]))
         distance_mm = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(centres, axis=0), axis=1))])
         along_mm = np.interp(along_mm, even_mm, distance_mm)
     return Planes.facing(distance_mm, centres, -downwards, backwards)
 
 
-def _local_lines(at_mm: Floats, along_mm: Floats, points: Floats) -> tuple[Floats, Floats]:
+def _local_lines(at_mm: Floats, along_mm: Floats, points_and_sizes: Floats) -> tuple[Floats, Floats]:
     """Position and slope of a straight line fitted around each place. Unlike a blur, it is unbiased at the ends."""
-    if np.diff(along_mm).max() > SMOOTHING_MM or len(along_mm) > len(at_mm):
-        # Bridges gaps, and averages thin slices down so that the table of weights stays small.
-        fine = interpolate_rows(np.linspace(0, at_mm[-1], 4 * len(at_mm) - 3), along_mm, points)
-        inner = ndimage.uniform_filter1d(fine, 5, axis=0)[4:-4:4]
-        along_mm, points = at_mm, np.concatenate([fine[:1], inner, fine[-1:]])
-    offset = along_mm - at_mm[:, None]
-    weight = np.exp(-0.5 * np.minimum((offset / SMOOTHING_MM) ** 2, 100))
+    # Even steps bridge gaps, and average thin slices down so that the table of weights stays small.
+    fine = interpolate_rows(np.linspace(0, at_mm[-1], 4 * len(at_mm) - 3), along_mm, points_and_sizes)
+    even = np.concatenate([fine[:1], ndimage.uniform_filter1d(fine, 5, axis=0)[4:-4:4], fine[-1:]])
+    points, sizes = even[:, :3], even[:, 3]
+    # A bulge pushes the centroid off the canal's course, so narrowed slices count for little.
+    trust = np.clip(sizes / ndimage.percentile_filter(sizes, 60, 31, mode="reflect"), 0.4, 1) ** 4
+    offset = at_mm - at_mm[:, None]
+    weight = trust * np.exp(-0.5 * np.minimum((offset / SMOOTHING_MM) ** 2, 100))
     weight /= weight.sum(axis=1, keepdims=True)
     mean = (weight * offset).sum(axis=1, keepdims=True)
     lever = weight * (offset - mean)
