@@ -30,7 +30,7 @@ encoder_learning_rate = "none"
 augmentation = {}
 
 [classifier]
-network.settings.backbone = "test_efficientnet"
+network.settings.region_backbones = ["test_convnext"]
 imagenet = false
 size_yx = [32, 32]
 """ % ", ".join(f"{key} = {value!r}" for key, value in TINY_DDUNET.items())

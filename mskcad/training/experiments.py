@@ -79,7 +79,7 @@ def _inputs(recipe: Recipe) -> Iterator[Variant]:
 def _backbones(recipe: Recipe) -> Iterator[Variant]:
     own = recipe.classifier.network.settings if recipe.classifier else {}
     for (name, backbone), each in product(BACKBONES.items(), list(_inputs(recipe))):
-        network = NetworkCard(name="classifier", settings=own | {"backbone": backbone})
+        network = NetworkCard(name="classifier", settings=own | {"backbone": backbone, "region_backbones": ()})
         yield Variant(f"{name}-{each.name}", _classifier(each.recipe, network=network))
 
 

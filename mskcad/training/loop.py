@@ -157,12 +157,11 @@ def _fingerprint(network: Network, source: Source, stage: Stage, seed: int) -> s
 
 def _optimiser(network: Network, stage: Stage, hardware: Hardware) -> torch.optim.Optimizer:
     encoder = dict.fromkeys(network.encoder_parameters())
-    encoder_rate = stage.learning_rate if stage.encoder_learning_rate is None else stage.encoder_learning_rate
-    for parameter in encoder if encoder_rate == 0 else ():
-        parameter.requires_grad_(False)
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(not any(part in name for part in stage.frozen))
     groups = [
         {"params": [each for each in network.parameters() if each not in encoder], "peak": stage.learning_rate},
-        {"params": list(encoder), "peak": encoder_rate},
+        {"params": list(encoder), "peak": stage.encoder_learning_rate or stage.learning_rate},
     ]
     if stage.optimiser == "sgd":
         return torch.optim.SGD(groups, stage.learning_rate, stage.momentum, weight_decay=stage.weight_decay)

@@ -67,7 +67,9 @@ class Stage(Strict, frozen=True, kw_only=True):
     epochs: Count | None = None
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: Positive = 0.003
-    encoder_learning_rate: Amount | None = None
+    encoder_learning_rate: Positive | None = None
+    frozen: tuple[str, ...] = ()
+    """Parameters whose names contain any of these are not trained."""
     momentum: Share = 0.9
     weight_decay: Amount = 0
     warm_up: Share = 0
@@ -98,7 +100,7 @@ class ClassifierStage(Stage, frozen=True, kw_only=True):
 
     def card(self, classes: tuple[str, ...]) -> ClassifierCard:
         """The classifier as its model folder will describe it, before calibration."""
-        settings = {**self.network.settings, "classes": len(classes), "size_yx": self.size_yx}
+        settings = {**self.network.settings, "classes": len(classes), "size_yx": self.size_yx, "inputs": self.inputs}
         return ClassifierCard(
             network=NetworkCard(name=self.network.name, settings=settings),
             size_yx=self.size_yx,
