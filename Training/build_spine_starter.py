@@ -1,7 +1,7 @@
 """Rebuild the spine starter model from a data folder.
 
 The folder holds ct/verse19, ct/unlabelled and ct/dicom, as docs/spine-starter.md describes. A killed run goes on from
-where it was. The steps `twin` and `starter` need only the work folder, so they can run on another machine.
+where it was. The steps after `read` need only the work folder, so they can run on another machine.
 """
 
 import argparse
@@ -11,9 +11,9 @@ from mskcad.cli.console import progress_bar
 from mskcad.datasets.spine_scans import load_scans, read_scans, save_scans
 from mskcad.models.folder import STARTERS
 from mskcad.training.recipe import load_recipe
-from mskcad.training.spine_starter import LEFT_OUT, Build
+from mskcad.training.spine_starter import ROUNDS, Build
 
-STEPS = ("read", *LEFT_OUT, "publish")
+STEPS = ("read", *ROUNDS, "publish")
 
 
 def main() -> None:
@@ -22,11 +22,9 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=STARTERS / "spine", help="default: the package's starter")
     parser.add_argument("--work", type=Path, default=Path("build/spine-starter"), help="default: %(default)s")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument(
-        "--minutes", type=float, default=6, help="for the twin and for the starter; default: 6, on a GPU"
-    )
-    parser.add_argument("--recipe", default="spine-starter", help="take spine-starter-cpu without a GPU")
-    parser.add_argument("--tiles", type=int, default=20_000, help="110 kB of memory each; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=70, help="of training, in all; default: %(default)s")
+    parser.add_argument("--recipe", default="spine-starter-cpu", help="take spine-starter with a GPU")
+    parser.add_argument("--tiles", type=int, default=12_000, help="110 kB of memory each; default: %(default)s")
     arguments = parser.parse_args()
 
     arrays = arguments.work / "scans.npz"
@@ -35,7 +33,7 @@ def main() -> None:
         save_scans(read_scans(arguments.data), arrays)
     recipe = load_recipe(arguments.recipe, "spine")
     build = Build(load_scans(arrays), recipe, arguments.work, arguments.minutes, arguments.tiles)
-    for name in LEFT_OUT:
+    for name in ROUNDS:
         if name in arguments.steps:
             with progress_bar() as progress:
                 build.train(name, progress)

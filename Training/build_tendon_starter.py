@@ -59,7 +59,7 @@ def with_classes(batch: Batch) -> Batch:
     return replace(batch, classes=batch.labels.flatten(1).amax(1))
 
 
-def train(scans: RealScans, folder: Path, recipe: Recipe, minutes: float, workers: int) -> None:
+def train(scans: RealScans, folder: Path, recipe: Recipe, minutes: float, workers: int, work: Path) -> None:
     """Train both networks on the training scans' texture, and write a model whose card has no scores yet."""
     check_destination(folder)
     hardware = find_hardware()
@@ -74,18 +74,11 @@ def train(scans: RealScans, folder: Path, recipe: Recipe, minutes: float, worker
     outlines = Simulated(partial(outline_example, simulator), workers=workers, reuse=3 if on_gpu else 1, pool=16384)
     views = Simulated(partial(view_example, simulator), workers=workers, reuse=8, pool=16384 if on_gpu else 4096)
     view_minutes = VIEW_CHECK_SHARE_OF_TIME * minutes
+    run = partial(fit, hardware=hardware, checkpoints=work)
     with progress_bar() as progress:
-        history = fit(segmenter, outlines, stage, minutes=minutes - view_minutes, hardware=hardware, progress=progress)
+        history = run(segmenter, outlines, stage, minutes=minutes - view_minutes, progress=progress)
     with progress_bar() as progress:
-        view_history = fit(
-            view_check,
-            views,
-            view_stage,
-            minutes=view_minutes,
-            hardware=hardware,
-            alter=with_classes,
-            progress=progress,
-        )
+        view_history = run(view_check, views, view_stage, minutes=view_minutes, alter=with_classes, progress=progress)
     for name, each in (("Segmenter", history), ("Shoulder check", view_history)):
         print(f"{name}: {each.steps} steps in {each.seconds:.0f} s on {hardware}; last loss {each.loss[-1][1]:.4f}")
 
@@ -129,6 +122,7 @@ def main() -> None:
     parser.add_argument("--step", choices=["cache", "train", "score"], help="run only this step")
     parser.add_argument("--minutes", type=float, help="training time (default: the recipe's)")
     parser.add_argument("--workers", type=int, default=min((os.cpu_count() or 1) // 2, 12), help="simulator processes")
+    parser.add_argument("--work", type=Path, default=Path("build/tendon-starter"), help="where a killed run resumes")
     arguments = parser.parse_args()
 
     recipe = load_recipe("tendon-starter")
@@ -137,7 +131,8 @@ def main() -> None:
     if arguments.step == "cache":
         scans.save(arguments.output)
     if arguments.step in ("train", None):
-        train(scans, arguments.output, recipe, arguments.minutes or recipe.minutes or 10, arguments.workers)
+        minutes = arguments.minutes or recipe.minutes or 10
+        train(scans, arguments.output, recipe, minutes, arguments.workers, arguments.work)
     if arguments.step in ("score", None):
         score(arguments.data, scans, arguments.output)
 

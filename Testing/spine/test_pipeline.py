@@ -1,4 +1,4 @@
-"""The starter model through the pipeline: on the real slice that pydicom ships, and on real scans where there are any."""
+"""The starter model through the pipeline: on pydicom's real slice, and on real scans where there are any."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -69,8 +69,10 @@ def test_a_break_in_the_canal_is_flagged_and_loses_neither_side(pipeline, verteb
 
 
 def test_a_scan_without_a_spine_is_refused(pipeline, vertebra):
+    soft = torso(vertebra, [])
+    soft.array_kji[:, 100:110, :9] = 400
     with pytest.raises(InputRefused, match="No spine"):
-        pipeline.segment(torso(vertebra, []).with_array(torso(vertebra, []).array_kji + np.int16(60) * (np.arange(300) < 9)))
+        pipeline.segment(soft)
 
 
 @pytest.mark.parametrize(

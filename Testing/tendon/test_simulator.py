@@ -6,7 +6,7 @@ from mskcad.datasets.shoulder.examples import outline_example, view_example
 from mskcad.datasets.shoulder.real_scans import RealScans, load_scans, scenes
 from mskcad.datasets.shoulder.simulator import Simulator
 from mskcad.tendon.measuring import measure_tendon
-from mskcad.tendon.outline import largest_piece
+from mskcad.tendon.outline import solid_piece
 
 
 def drawn(make, count):
@@ -27,7 +27,7 @@ def test_tendons_are_as_thick_as_real_ones_and_lie_over_a_shadow(view):
     shoulders = drawn(lambda rng: Simulator(marks=False).shoulder(rng, view), 40)
     thickness_mm = [measure_tendon(s.image, s.mask > 0, s.pixel_xy_mm).maximum.length_mm for s in shoulders]
     assert 4.5 < np.median(thickness_mm) < 7.5
-    assert min(largest_piece(s.mask > 0).sum() / s.mask.sum() for s in shoulders) > 0.98
+    assert min(solid_piece(s.mask > 0).sum() / s.mask.sum() for s in shoulders) > 0.98
     beneath = [np.maximum.accumulate(s.mask) > ndimage.maximum_filter(s.mask, (25, 1)) for s in shoulders]
     darker = [
         s.image[b].mean() < s.image[s.mask > 0].mean() for s, b in zip(shoulders, beneath, strict=True) if b.any()

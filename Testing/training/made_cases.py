@@ -16,24 +16,25 @@ TINY_DDUNET = {
     "detail": 0,
     "branches": "upper",
 }
-TINY_TENDON_RECIPE = """
+TINY_SETTINGS = ", ".join(f"{key} = {value!r}" for key, value in TINY_DDUNET.items())
+TINY_TENDON_RECIPE = f"""
 based_on = "tendon-default"
 minutes = "none"
 preprocessing.size_yx = [32, 32]
 
 [segmenter]
-network = { name = "ddunet", settings = { %s } }
+network = {{ name = "ddunet", settings = {{ {TINY_SETTINGS} }} }}
 imagenet = false
 steps = 40
 learning_rate = 0.03
 encoder_learning_rate = "none"
-augmentation = {}
+augmentation = {{}}
 
 [classifier]
 network.settings.region_backbones = ["test_convnext"]
 imagenet = false
 size_yx = [32, 32]
-""" % ", ".join(f"{key} = {value!r}" for key, value in TINY_DDUNET.items())
+"""
 
 
 def blob(rng, *, torn=False, size_yx=(48, 64)):

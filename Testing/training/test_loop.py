@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from training.made_cases import blob, blob_arrays, tiny_recipe
 
 from mskcad.errors import Cancelled, InputRefused, ModelError, MskcadError
 from mskcad.training import budget, loop
@@ -15,7 +16,6 @@ from mskcad.training.hardware import Hardware
 from mskcad.training.live import LiveRuntime
 from mskcad.training.loop import fit, new_network
 from mskcad.training.sources import Draw, Simulated, Tiles
-from training.made_cases import blob, blob_arrays, tiny_recipe
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
@@ -141,7 +141,8 @@ for attempt in ("trained", "resumed"):
     network = new_network(recipe.segmenter_card().network)
     # Each process has a disk of its own, as on two machines.
     checkpoints = folder / str(hardware.rank)
-    history = fit(network, Tiles(*blob_arrays()), recipe.segmenter, minutes=9, hardware=hardware, checkpoints=checkpoints)
+    tiles = Tiles(*blob_arrays())
+    history = fit(network, tiles, recipe.segmenter, minutes=9, hardware=hardware, checkpoints=checkpoints)
     assert history.loss[-1][1] < history.loss[0][1] / 2
     weights = plain_tensors(dict(network.named_parameters()))
     safetensors.torch.save_file(weights, folder / f"{attempt}-{hardware.rank}.safetensors")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from training.made_cases import blob_arrays, card_for, tiny_recipe
 
 from mskcad.errors import ModelError
 from mskcad.models.folder import load_model
@@ -8,7 +9,6 @@ from mskcad.training import saving
 from mskcad.training.live import LiveRuntime
 from mskcad.training.loop import new_network
 from mskcad.training.saving import load_network, save_model
-from training.made_cases import blob_arrays, card_for, tiny_recipe
 
 CARD = card_for(tiny_recipe())
 

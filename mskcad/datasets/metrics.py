@@ -92,7 +92,8 @@ def surface_distances(
     if not true.any() or not predicted.any():
         return np.nan, np.nan
     (box,) = ndimage.find_objects((true | predicted).view(np.uint8))
-    one, other = (np.argwhere(m[box] & ~ndimage.binary_erosion(m[box])) * spacing for m in (true, predicted))
+    step = np.asarray(spacing)
+    one, other = (np.argwhere(m[box] & ~ndimage.binary_erosion(m[box])) * step for m in (true, predicted))
     there, back = spatial.KDTree(other).query(one)[0], spatial.KDTree(one).query(other)[0]
     return float(np.r_[there, back].mean()), float(max(np.percentile(there, 95), np.percentile(back, 95)))
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from mskcad.images.pieces import largest_piece
 from mskcad.spine.labels import BODY, CANAL_OR_SAC, UNLABELLED
 
 Mask = NDArray[np.bool_]
@@ -32,7 +33,7 @@ def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> 
     for value, box in boxes.items():
         rings |= _rings(vertebrae_zyx == value, box, spacing)
 
-    canal = np.zeros(vertebrae_zyx.shape, bool)
+    canal: Mask = np.zeros(vertebrae_zyx.shape, bool)
     for index, ring in rings.items():
         canal[index] = ring
     for low, high in pairwise(sorted(rings)):
@@ -50,12 +51,6 @@ def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> 
         labels[box][_body(cut[box] == value, spacing)] = BODY
     labels[~known] = UNLABELLED
     return labels, sorted(rings)
-
-
-def largest_piece(mask: Mask) -> Mask:
-    """The largest connected part of a mask; empty for an empty one."""
-    pieces, count = ndimage.label(mask)
-    return pieces == 1 + np.bincount(pieces.ravel())[1:].argmax() if count else mask
 
 
 def opened(mask: Mask, radius_px: float) -> Mask:

@@ -6,7 +6,8 @@ from scipy import ndimage, stats
 from skimage.morphology import convex_hull_image
 from skimage.transform import downscale_local_mean, rescale
 
-from mskcad.datasets.spine_rules import Mask, largest_piece, opened
+from mskcad.datasets.spine_rules import Mask, opened
+from mskcad.images.pieces import largest_piece
 
 _FINE = 2
 """The rule works on 0.5 mm pixels."""

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from mskcad.datasets.spine_rules import Mask, largest_piece
+from mskcad.datasets.spine_rules import Mask
 from mskcad.datasets.spine_sac import derive_sac
 from mskcad.datasets.spine_scans import Scan
 from mskcad.errors import InputRefused
+from mskcad.images.pieces import largest_piece
 from mskcad.models.runtime import Runtime
 from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
 

@@ -20,7 +20,7 @@ _BEYOND = -30000
 
 
 def starter_tiles(scans: list[Scan], count: int, seed: int = 0) -> Tiles:
-    """About `count` tiles: four in five around the spine, shared between VerSe and the other scans, and the rest anywhere."""
+    """About `count` tiles: four in five around the spine, half of those from VerSe, and the rest anywhere."""
     random = np.random.default_rng(seed)
     outlined = [scan for scan in scans if _canal(scan.labels_zyx).any()]
     groups = [group for verse in (True, False) if (group := [s for s in outlined if (s.kind == "verse") == verse])]
@@ -60,7 +60,7 @@ def starter_tiles(scans: list[Scan], count: int, seed: int = 0) -> Tiles:
         beyond = image == _BEYOND
         image[beyond] = AIR_HU
         if fillers and random.random() < 0.75:
-            image[beyond] = np.rot90(fillers[random.integers(len(fillers))], random.integers(4))[beyond]
+            image[beyond] = np.rot90(fillers[random.integers(len(fillers))], int(random.integers(4)))[beyond]
     images, labels = zip(*tiles, strict=True)
     return np.stack(images), np.stack(labels)
 

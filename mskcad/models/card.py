@@ -95,7 +95,7 @@ class Score(Struct, frozen=True, kw_only=True):
 class ModelCard(Struct, frozen=True, kw_only=True):
     """A model's description. `caveat` is one line that every result repeats.
 
-    `starter` marks a model whose labels were rule-derived or simulated, so that its outlines are not held against norms.
+    `starter` marks a model whose labels were rule-derived or simulated: its outlines are not held against norms.
     `training_cases` holds hashes of the training images and patients. `files` maps each file's name to its SHA-256.
     """
 

@@ -23,7 +23,7 @@ def check_scan(stack: AxialStack, modality: str | None, preprocessing: Preproces
         _check_hounsfield(stack, low, high)
     elif low < 0 or high > 255:
         raise InputRefused(
-            f"This model was trained on windowed slices with grey levels 0 to 255; the scan runs from {low:g} to {high:g}."
+            f"This model reads windowed slices with grey levels 0 to 255; the scan runs from {low:g} to {high:g}."
         )
     if preprocessing.field == "spine":
         _check_size(stack)
@@ -45,8 +45,8 @@ def _check_size(stack: AxialStack) -> None:
     depth_mm, width_mm = stack.extent_yx_mm
     if not _NARROWEST_MM <= min(depth_mm, width_mm) <= max(depth_mm, width_mm) <= _WIDEST_MM:
         raise InputRefused(
-            f"The scan's axial slices measure {width_mm:.4g} x {depth_mm:.4g} mm, and {_NARROWEST_MM} to {_WIDEST_MM} mm "
-            "is needed. It may be a scout, a single sagittal or coronal slice, or have a wrong voxel size."
+            f"The scan's axial slices measure {width_mm:.4g} x {depth_mm:.4g} mm, and {_NARROWEST_MM} to {_WIDEST_MM} "
+            "mm is needed. It may be a scout, a single sagittal or coronal slice, or have a wrong voxel size."
         )
     if stack.pixel_yx_mm.max() > _COARSEST_PIXEL_MM + 0.01:
         raise InputRefused(

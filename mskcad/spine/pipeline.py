@@ -121,7 +121,7 @@ def _pieces_within(
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """The mask's numbered pieces, and how much of each lies inside `zone`."""
     pieces, count = ndimage.label(mask)
-    return pieces, np.bincount(pieces[mask & zone], minlength=count + 1) * pixel_mm**2
+    return pieces, np.bincount(pieces[mask & zone], minlength=count + 1) * np.float64(pixel_mm**2)
 
 
 def _main_stretch(has_canal: NDArray[np.bool_], slice_mm: float) -> tuple[int, int]:

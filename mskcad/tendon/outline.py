@@ -5,18 +5,17 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from mskcad.images.pieces import largest_piece
+
 PAPER_THRESHOLD = 0.4
 SMOOTHING_PX = 1.0
 # A piece below this share of the pane is a speck of noise.
 SMALLEST_SHARE = 0.001
 
 
-def largest_piece(mask_yx: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def solid_piece(mask_yx: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The largest connected piece, with its holes filled. An empty mask stays empty."""
-    pieces, count = ndimage.label(mask_yx)
-    if count > 1:
-        mask_yx = pieces == np.argmax(np.bincount(pieces.ravel())[1:]) + 1
-    outside, _ = ndimage.label(np.pad(~mask_yx, 1, constant_values=True))
+    outside, _ = ndimage.label(np.pad(~largest_piece(mask_yx), 1, constant_values=True))
     return np.asarray(outside[1:-1, 1:-1] != outside[0, 0])
 
 
@@ -26,7 +25,7 @@ def outline(probabilities_yx: NDArray[np.float32], shape_yx: tuple[int, int], th
     The probabilities are enlarged before the threshold, so that the edge has no steps of the network's coarse pixels.
     """
     smooth = ndimage.gaussian_filter(probabilities_yx, SMOOTHING_PX, mode="nearest")
-    piece = largest_piece(smooth >= threshold)
+    piece = solid_piece(smooth >= threshold)
     mask = np.zeros(shape_yx, bool)
     if piece.mean() < SMALLEST_SHARE:
         return mask
@@ -37,5 +36,5 @@ def outline(probabilities_yx: NDArray[np.float32], shape_yx: tuple[int, int], th
     enlarged = np.asarray(levels) >= round(255 * threshold)
     # Resampling can still pinch off a thin tip.
     for bounds in ndimage.find_objects(enlarged.view(np.uint8)):
-        mask[bounds] = largest_piece(enlarged[bounds])
+        mask[bounds] = solid_piece(enlarged[bounds])
     return mask

@@ -58,7 +58,7 @@ def fit_calibration(log_probabilities: Evidence, classes: NDArray[np.int64]) -> 
 
 
 class ClassifierTrainer:
-    """Trains copies of `start`. `fit` is the training loop, given a network, tiles, its `finish` hook and a callback."""
+    """Trains copies of `start`. `fit` is the training loop, with the hardware and checkpoints already bound."""
 
     def __init__(
         self,

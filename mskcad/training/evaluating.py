@@ -41,9 +41,8 @@ def evaluate_model(
     check_report_folder(output)
     strange = {row.diagnosis for row in rows if row.diagnosis} - set(card.classifier.classes if card.classifier else ())
     if card.classifier and strange:
-        raise InputRefused(
-            f"The model's classes are {', '.join(card.classifier.classes)}; the list also has {', '.join(sorted(strange))}."
-        )
+        known = ", ".join(card.classifier.classes)
+        raise InputRefused(f"The model's classes are {known}; the list also has {', '.join(sorted(strange))}.")
     cases = load_cases(rows, card.task, card.segmenter.preprocessing, progress=portion(progress, 0, 0.2))
     seen = seen_groups(cases, card, other_patients=other_patients)
     unseen = [case for case in cases if case.group not in seen]
@@ -51,8 +50,8 @@ def evaluate_model(
     if not unseen:
         raise InputRefused(f"The model was trained on every patient of this list, so none can be scored.{hint}")
     scorer, results = Scorer(model, device), []
-    for case in unseen:
-        progress(0.2 + 0.8 * len(results) / len(unseen), f"Scoring {case.row.image.name}")
+    for done, case in enumerate(unseen):
+        progress(0.2 + 0.8 * done / len(unseen), f"Scoring {case.row.image.name}")
         results.append(scorer(case))
     notes = [f"Left out {len(cases) - len(unseen)} cases of patients that the model was trained on.{hint}"]
     evaluation = Evaluation(results, "not seen in training", card.classifier, notes=notes if seen else ())

@@ -157,8 +157,6 @@ def _fingerprint(network: Network, source: Source, stage: Stage, seed: int) -> s
 
 def _optimiser(network: Network, stage: Stage, hardware: Hardware) -> torch.optim.Optimizer:
     encoder = dict.fromkeys(network.encoder_parameters())
-    for name, parameter in network.named_parameters():
-        parameter.requires_grad_(not any(part in name for part in stage.frozen))
     groups = [
         {"params": [each for each in network.parameters() if each not in encoder], "peak": stage.learning_rate},
         {"params": list(encoder), "peak": stage.encoder_learning_rate or stage.learning_rate},

@@ -68,8 +68,6 @@ class Stage(Strict, frozen=True, kw_only=True):
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: Positive = 0.003
     encoder_learning_rate: Positive | None = None
-    frozen: tuple[str, ...] = ()
-    """Parameters whose names contain any of these are not trained."""
     momentum: Share = 0.9
     weight_decay: Amount = 0
     warm_up: Share = 0

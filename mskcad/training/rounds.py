@@ -51,6 +51,7 @@ def plan_rounds(cases: list[LabelledCase], recipe: Recipe, seen: set[str]) -> tu
     if count < 2:
         return [Round("final", cases, [], [])], "none held out"
     folds = assign_folds(patients, count, classes=[case.row.diagnosis or "" for case in fresh], seed=recipe.seed)
-    rounds = [Round(f"fold {k + 1}", always + where(folds != k), *[where(folds == k)] * 2) for k in range(asked)]
+    tested = [where(folds == k) for k in range(asked)]
+    rounds = [Round(f"fold {k + 1}", always + where(folds != k), each, each) for k, each in enumerate(tested)]
     method = f"out of fold, in {count}-fold cross-validation" if asked > 1 else "held out before the final training"
     return [*rounds, Round("final", cases, [], [], recipe.final_continues)], method
