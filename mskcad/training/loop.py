@@ -18,6 +18,7 @@ from mskcad.networks.catalog import build_network
 from mskcad.progress import Progress, silent
 from mskcad.training.augmentation import augment
 from mskcad.training.checkpoint import Checkpoint, History, plain_tensors
+from mskcad.training.depthwise import fast_depthwise, wide_depthwise_layers
 from mskcad.training.hardware import Hardware, find_hardware
 from mskcad.training.losses import LOSSES, cross_entropy
 from mskcad.training.recipe import Stage
@@ -99,12 +100,14 @@ def fit(
 
     done_before, seconds_before, saved = history.done, history.seconds, started
     losses: list[Tensor] = []
+    layers = wide_depthwise_layers(network)
     batches = source.batches(Draw(size, hardware.device, seed, history.steps, hardware.rank, hardware.processes))
     while history.done < 1:
         torch.manual_seed(hash((seed, history.steps, hardware.rank)))
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * _schedule(stage, history.done)
-        loss = parallel(finish(augment(alter(next(batches)), stage.augmentation)))
+        with fast_depthwise(layers):
+            loss = parallel(finish(augment(alter(next(batches)), stage.augmentation)))
         scaler.scale(loss).backward()
         if stage.clip_norm:
             scaler.unscale_(optimiser)

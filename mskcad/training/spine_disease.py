@@ -4,6 +4,7 @@ A network that has only seen wide sacs draws one through any disc bulge, so narr
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -23,8 +24,12 @@ class Canvas:
         rows, columns = self.images.shape[2:]
         self.y = torch.arange(rows, device=self.images.device, dtype=torch.float32)[:, None]
         self.x = torch.arange(columns, device=self.images.device, dtype=torch.float32)
-        self.grain = functional.avg_pool2d(torch.randn_like(self.images), 3, 1, 1) * self.between(0, 40)
-        self.grain += torch.randn_like(self.images) * self.between(-8, 12).relu()
+
+    @cached_property
+    def grain(self) -> Tensor:
+        """Noise in HU, from none to coarse or fine."""
+        noise = torch.randn_like(self.images)
+        return functional.avg_pool2d(noise, 3, 1, 1) * self.between(0, 40) + noise * self.between(-8, 12).relu()
 
     def between(self, low: float, high: float) -> Tensor:
         """One uniform number for each image."""
@@ -64,25 +69,29 @@ class Canvas:
 
 def paint_disease(batch: Batch) -> Batch:
     """Alter tiles before augmentation."""
-    canvas = Canvas(batch)
-    for paint in (
-        _narrow_bone,
-        _disc_bulge,
-        _thick_ligaments_or_facets,
-        _epidural_fat,
-        _sac_contrast,
-        _screws,
-        _decoys,
+    images, labels = batch.images.clone(), batch.labels.clone()
+    for paint, share in (
+        (_narrow_bone, 0.2),
+        (_disc_bulge, 0.35),
+        (_thick_ligaments_or_facets, 0.2),
+        (_epidural_fat, 0.05),
+        (_sac_contrast, 0.04),
+        (_screws, 0.04),
+        (_decoys, 0.6),
     ):
-        paint(canvas)
-    return replace(batch, images=canvas.images, labels=canvas.labels[:, 0])
+        chosen = (torch.rand(len(images)) < share).nonzero()[:, 0].to(images.device, non_blocking=True)
+        if len(chosen):
+            canvas = Canvas(Batch(images[chosen], labels[chosen]))
+            paint(canvas)
+            images[chosen], labels[chosen] = canvas.images, canvas.labels[:, 0]
+    return replace(batch, images=images, labels=labels)
 
 
 def _narrow_bone(canvas: Canvas) -> None:
     """Short pedicles: everything near the canal is drawn towards its centre."""
     found, y, x, _, _ = canvas.extent(canvas.canal())
     dy, dx = canvas.y - y, canvas.x - x
-    pull = (found & canvas.chance(0.2)) * torch.exp(-(dy**2 + dx**2) / (2 * 16**2))
+    pull = found * torch.exp(-(dy**2 + dx**2) / (2 * 16**2))
     rows, columns = canvas.images.shape[2:]
     from_x, from_y = canvas.x + dx * pull * canvas.between(0, 0.35), canvas.y + dy * pull * canvas.between(0, 0.7)
     grid = torch.stack([(2 * from_x[:, 0] + 1) / columns - 1, (2 * from_y[:, 0] + 1) / rows - 1], -1)
@@ -104,7 +113,7 @@ def _disc_bulge(canvas: Canvas) -> None:
     depth, width = canvas.between(8, 22), rx * canvas.between(-0.6, 1.8).exp()
     cover = canvas.ellipse(tip - depth, x + rx * canvas.between(-0.9, 0.9) * canvas.chance(0.5), depth, width)
     near = ((canvas.x - x).abs() < rx + canvas.between(1, 14)) & (canvas.y > y - ry - canvas.between(4, 16))
-    _press_on_sac(canvas, cover * (found & canvas.chance(0.35) & near), canvas.between(68, 120))
+    _press_on_sac(canvas, cover * (found & near), canvas.between(68, 120))
 
 
 def _thick_ligaments_or_facets(canvas: Canvas) -> None:
@@ -118,7 +127,7 @@ def _thick_ligaments_or_facets(canvas: Canvas) -> None:
         )
         for side in (-1, 1)
     )
-    cover, bony = torch.maximum(left, right) * (found & canvas.chance(0.2)), canvas.chance(0.25)
+    cover, bony = torch.maximum(left, right) * found, canvas.chance(0.25)
     _press_on_sac(canvas, cover * ~bony, canvas.between(65, 115))
     canvas.fill(cover * bony * (canvas.images < 300), canvas.between(300, 800))
     canvas.relabel((cover > 0.5) & bony & canvas.canal(), BACKGROUND)
@@ -129,26 +138,25 @@ def _epidural_fat(canvas: Canvas) -> None:
     left = canvas.ellipse(
         y + ry * canvas.between(-0.3, 0.3), x, ry * canvas.between(0.5, 0.9), rx * canvas.between(0.45, 0.9)
     )
-    _press_on_sac(canvas, (1 - left) * (found & canvas.chance(0.05) & canvas.canal()), canvas.between(-100, -40))
+    _press_on_sac(canvas, (1 - left) * (found & canvas.canal()), canvas.between(-100, -40))
 
 
 def _sac_contrast(canvas: Canvas) -> None:
     """A myelogram."""
     sac = functional.avg_pool2d((canvas.labels == SAC).float(), 3, 1, 1)
-    canvas.images = canvas.images + sac * canvas.chance(0.04) * canvas.between(150, 600) * (1 + canvas.grain / 60)
+    canvas.images = canvas.images + sac * canvas.between(150, 600) * (1 + canvas.grain / 60)
 
 
 def _screws(canvas: Canvas) -> None:
     """Pedicle screws, and the streaks that fan out from them."""
     found, y, x, _, rx = canvas.extent(canvas.canal())
-    chosen = found & canvas.chance(0.04)
     for side in (-1, 1):
         centre_x = x + side * (rx + 5 + (canvas.y - y) * canvas.between(0, 0.3))
         angle = torch.atan2(canvas.y - y - 20, canvas.x - x - side * (rx + 8))
         streaks = torch.sin(angle * canvas.between(8, 20)) * torch.sin(angle * canvas.between(20, 50))
-        canvas.images = canvas.images + chosen * streaks * canvas.between(20, 120)
+        canvas.images = canvas.images + found * streaks * canvas.between(20, 120)
         cover = canvas.ellipse(y, centre_x, canvas.between(25, 38), canvas.between(2.5, 4))
-        canvas.fill(cover * chosen, canvas.between(2000, 3000))
+        canvas.fill(cover * found, canvas.between(2000, 3000))
 
 
 def _decoys(canvas: Canvas) -> None:
@@ -158,11 +166,10 @@ def _decoys(canvas: Canvas) -> None:
     across = radius * canvas.between(0.8, 1.25)
     cover = canvas.ellipse(y, x, radius, across)
     free = ((cover > 0) & (canvas.labels != BACKGROUND)).sum((2, 3), keepdim=True) == 0
-    chosen = free & canvas.chance(0.6)
-    canvas.fill(cover * chosen, canvas.between(120, 550) + canvas.chance(0.2) * 700)
+    canvas.fill(cover * free, canvas.between(120, 550) + canvas.chance(0.2) * 700)
     inner = canvas.between(0.45, 0.9)
     canvas.fill(
-        canvas.ellipse(y, x, radius * inner, across * inner) * (chosen & canvas.chance(0.4)), canvas.between(-100, 150)
+        canvas.ellipse(y, x, radius * inner, across * inner) * (free & canvas.chance(0.4)), canvas.between(-100, 150)
     )
 
 
