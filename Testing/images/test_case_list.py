@@ -19,6 +19,10 @@ FORMS = {
     "typed by hand": CLEAN.replace(",", " , ").replace("full tear", "Full\u00a0 TEAR").replace("0.08", "0.08 mm"),
     "headings": CLEAN.replace("image,mask,patient,diagnosis,pixel_mm", " Image ,MASK,Patient ID,Diagnosis,Pixel (mm)"),
     "title and empty rows": "Shoulders, 2024\n\n,,,,\n" + CLEAN.replace("\nin/2", "\n,,,,\n\nin/2") + ",,,,\n",
+    "a title like a heading": "Images,,,,\n" + CLEAN,
+    "longer headings": CLEAN.replace("image,mask,patient", "Image file,mask_path,Patient no.").replace(
+        "l_m", "l size m"
+    ),
     "backslashes": CLEAN.replace("/", "\\"),
     "no value": CLEAN.replace(",,,normal,", ",NA,n/a,normal,-"),
     "index and notes": "".join(f"{index or ''},{line},notes\n" for index, line in enumerate(CLEAN.splitlines())),
@@ -53,6 +57,32 @@ def test_a_workbook_with_notes_on_its_first_sheet(tmp_path):
         sheet.append(row)
     book.save(path := tmp_path / "cases.xlsx")
     assert read_case_list(path) == [replace(row, line=line) for line, row in enumerate(expected(tmp_path), start=4)]
+
+
+@pytest.mark.parametrize("text", ["image;;\na.png;;checked\n", ";image\n0;a.png\n", "Images\nimage\na.png\n"])
+def test_a_lone_image_column_among_unnamed_ones(tmp_path, text):
+    (path := tmp_path / "cases.csv").write_text(text)
+    assert [row.image.name for row in read_case_list(path)] == ["a.png"]
+
+
+def test_a_workbook_with_two_lists_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet()):
+        sheet["A1"], sheet["A2"] = "image", "a.png"
+    book.save(path := tmp_path / "cases.xlsx")
+    with pytest.raises(InputRefused, match="several sheets"):
+        read_case_list(path)
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Images"], ["patient", "image", "pixel_mm"], [7, "a", 0.1], [None, "b"], [], [None, "c"], [8, "d"]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A6", "C3:C4"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "cases.xlsx")
+    read = [(row.patient, row.image.name, row.pixel_mm) for row in read_case_list(path)]
+    assert read == [("7", "a", 0.1), ("7", "b", 0.1), ("7", "c", None), ("8", "d", None)]
 
 
 @pytest.mark.parametrize(

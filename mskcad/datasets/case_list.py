@@ -7,8 +7,9 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from mskcad.errors import InputRefused
 from mskcad.images.limits import PIXEL_RANGE_MM
@@ -19,7 +20,11 @@ MAX_BYTES = 2**26
 MAX_ROWS = 1_100_000
 
 _COLUMNS = ("image", "mask", "patient", "diagnosis", "pixel_mm", "label")
-_OTHER_HEADINGS = {"patient_id": "patient", "patientid": "patient", "images": "image", "masks": "mask"}
+_OTHER_HEADINGS = {
+    **{f"{column}{end}": column for column in ("image", "mask") for end in ("s", "_file", "_path")},
+    **dict.fromkeys(("patient_id", "patientid", "patient_no", "patient_number"), "patient"),
+    **dict.fromkeys(("pixelmm", "pixel_size_mm", "pixel_spacing_mm"), "pixel_mm"),
+}
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
 _HEADER_WITHIN_ROWS = 50
 
@@ -49,16 +54,26 @@ def read_case_list(path: Path) -> list[CaseRow]:
             raise InputRefused(f"{path.name} is too large for a case list: the limit is {MAX_BYTES >> 20} MiB.")
         if path.suffix.lower() in (".xls", ".ods"):
             raise InputRefused(f"{path.name} cannot be read in this format. Save it as .xlsx or as 'CSV UTF-8'.")
-        for table in _sheets(path) if zipfile.is_zipfile(path) else _delimited(path):
-            rows = ((line, [cell.strip() for cell in cells]) for line, cells in table)
-            for _, cells in islice(rows, _HEADER_WITHIN_ROWS):
-                if "image" in (headings := [_heading(cell) for cell in cells]):
-                    return _cases(headings, rows, path)
+        is_workbook = zipfile.is_zipfile(path)
+        found = [list(_possible_headers(table)) for table in (_sheets(path) if is_workbook else _delimited(path))]
+        if is_workbook and sum(map(bool, found)) > 1:
+            raise InputRefused(f"{path.name} has several sheets with an 'image' column. Save one as its own file.")
+        if headers := list(chain(*found)):
+            # A title such as "Images" names fewer columns than the header does. A wrong delimiter gives fewer cells.
+            return _cases(*max(headers, key=lambda one: (len({*one[0]} & {*_COLUMNS}), len(one[0]))), path)
     raise InputRefused(f"{path.name} has no 'image' column. Its header row can name: {', '.join(_COLUMNS)}.")
 
 
-def _delimited(path: Path) -> Iterator[Iterable[_Row]]:
-    """The file read with each delimiter in turn. The right one is that which shows an `image` column."""
+def _possible_headers(table: Iterator[_Row]) -> Iterator[tuple[list[str], Iterator[_Row]]]:
+    """Each of the first rows that names an `image` column, with the rows below it."""
+    top = list(islice(table, _HEADER_WITHIN_ROWS))
+    for index, (_, cells) in enumerate(top):
+        if "image" in (headings := [_heading(cell) for cell in cells]):
+            yield headings, chain(top[index + 1 :], table)
+
+
+def _delimited(path: Path) -> Iterator[Iterator[_Row]]:
+    """The file read with each delimiter in turn."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -67,21 +82,39 @@ def _delimited(path: Path) -> Iterator[Iterable[_Row]]:
     def rows(delimiter: str) -> Iterator[_Row]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
-            yield reader.line_num, cells
+            yield reader.line_num, [cell.strip() for cell in cells]
 
-    return (rows(delimiter) for delimiter in ",;\t|")
+    return (rows(delimiter) for delimiter in ",;\t|" if delimiter == "," or delimiter in text)
 
 
-def _sheets(path: Path) -> Iterator[Iterable[_Row]]:
+def _sheets(path: Path) -> Iterator[Iterator[_Row]]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > 8 * MAX_BYTES:
             raise InputRefused(f"{path.name} is too large for a case list: it unpacks to over {MAX_BYTES >> 17} MiB.")
-    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets:
-        sheet.reset_dimensions()
-        values = islice(sheet.iter_rows(values_only=True), MAX_ROWS)
-        yield enumerate((["" if value is None else str(value) for value in row] for row in values), start=1)
+    book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    return map(_sheet_rows, book.worksheets)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[_Row]:
+    """A cell that is merged down several rows, such as one patient's, counts for each of them."""
+    from openpyxl.utils import column_index_from_string
+
+    # Read-only sheets do not list their merged cells, and other sheets take memory for every empty cell.
+    with sheet._get_source() as xml:
+        merges = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"', xml.read())
+    last_lines: dict[int, dict[int, int]] = {}
+    for letters, first, last in merges:
+        last_lines.setdefault(int(first), {})[column_index_from_string(letters.decode()) - 1] = int(last)
+    merged: dict[int, tuple[int, str]] = {}
+    sheet.reset_dimensions()
+    for line, values in enumerate(islice(sheet.iter_rows(values_only=True), MAX_ROWS), start=1):
+        cells = {column: "" if value is None else str(value).strip() for column, value in enumerate(values)}
+        merged |= {column: (last, cells.get(column, "")) for column, last in last_lines.get(line, {}).items()}
+        if any(cells.values()):
+            cells |= {column: text for column, (last, text) in merged.items() if line <= last}
+        yield line, [cells.get(column, "") for column in range(max(cells, default=-1) + 1)]
 
 
 def _heading(cell: str) -> str:
@@ -97,7 +130,7 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
         if not any(cells) or [_heading(cell) for cell in cells] == headings:
             continue
         place = f"{path.name}, line {line}"
-        if any(cells[len(headings) :]) and path.suffix.lower() != ".xlsx":
+        if any(cells[len(headings) :]) and not path.suffix.lower().startswith(".xls"):
             raise InputRefused(f"{place} has more cells than the header. Put quotes around a value with a comma in it.")
         row = {key: cell for key, cell in zip(headings, cells, strict=False) if cell.casefold() not in _NO_VALUE}
         if "image" not in row:
