@@ -20,5 +20,6 @@ def test_numbers_stay_numbers_and_unknowns_stay_empty():
 def test_any_text_comes_back_as_one_cell_that_is_no_formula(text):
     (heading, _), (cell, _) = read(table_bytes([{text: text, "next": 1}]))
     assert heading == cell
-    assert cell in (text, f"'{text}")
-    assert not cell.lstrip().startswith(("=", "+", "-", "@"))
+    assert cell.replace("'", "") == text.replace("'", "")
+    assert cell == text or set(text) & set("=+-@")
+    assert not any(part.lstrip().startswith(("=", "+", "-", "@")) for part in cell.split(";"))

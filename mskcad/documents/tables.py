@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from mskcad.files import atomic_path
 
 Row = Mapping[str, object]
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# Where decimals have a comma, a spreadsheet starts a new cell after each semicolon.
+_BEFORE_FORMULA = re.compile(r"(?:^|(?<=;))(?=\s*[=+\-@])")
 
 
 def table_bytes(rows: Iterable[Row], columns: Sequence[str] = ()) -> bytes:
@@ -35,6 +37,4 @@ def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.6g}" if math.isfinite(value) else None
     # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value
