@@ -62,6 +62,7 @@ LOSSLESS = {
     "palette.png": _palette_picture,
     "16-bit.png": lambda grey, path: Image.fromarray(grey.astype(np.uint16) * 257).save(path),
     "12-bit.tif": lambda grey, path: Image.fromarray(np.rint(grey * (4095 / 255)).astype(np.uint16)).save(path),
+    "14-bit.png": lambda grey, path: Image.fromarray(np.rint(grey * (16383 / 255)).astype(np.uint16)).save(path),
     "float.tif": lambda grey, path: Image.fromarray(grey.astype(np.float32) / 255).save(path),
     "lzw.tiff": _picture("RGB", compression="tiff_lzw"),
     "rgb.bmp": _picture("RGB"),

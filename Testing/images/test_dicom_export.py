@@ -164,3 +164,25 @@ def test_images_without_uids_cannot_be_referred_to(spine, tmp_path):
     with pytest.raises(InputRefused, match="no StudyInstanceUID"):
         export(tmp_path / "in", labels, result, tmp_path / "out")
     assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value", "ignore:The value length")
+def test_an_anonymisers_invalid_values_are_left_empty_and_never_logged(spine, tmp_path, caplog):
+    ct, labels, result = spine
+    invalid = {"PatientBirthDate": "1931-04-02", "PatientSex": "Male", "StudyDate": "00000000", "StudyTime": "10:41"}
+    dicom.save_series(dicom.ct_slices(ct, StudyInstanceUID="Miller.01", **invalid), tmp_path / "in")
+    caplog.clear()
+    for written in map(pydicom.dcmread, export(tmp_path / "in", labels, result, tmp_path / "out")):
+        assert [keyword for keyword in invalid if written[keyword].value] == []
+        assert written.PatientName == dicom.PATIENT_NAME
+    assert "1931" not in caplog.text and "Miller" not in caplog.text
+
+
+def test_a_retired_kind_of_image_is_refused_and_no_failure(tmp_path):
+    pixels = np.random.default_rng(0).integers(30, 200, (1, 90, 121), np.uint8)
+    image = dicom.ultrasound(pixels[0], SOPClassUID="1.2.840.10008.5.1.4.1.1.6")
+    source = find_cases([dicom.save(image, tmp_path / "old.dcm")], "tendon")[0].source
+    masks = np.pad(np.ones((1, 20, 101), np.uint8), [(0, 0), (20, 50), (10, 10)])
+    result = Result(task="tendon", measurements=assess_outlines(read_ultrasound(source), masks))
+    with pytest.raises(InputRefused, match="may not have"):
+        export_dicom(source, masks, result, tmp_path)

@@ -134,6 +134,28 @@ def test_bad_inputs_are_cases_that_give_their_reason(tmp_path, monkeypatch):
             read_ultrasound(case.source)
 
 
+def test_scans_in_formats_that_are_not_read_are_refused_and_not_passed_over(tmp_path):
+    reasons = {"clip.MP4": "is a video", "a.gif": "as PNG", "b.hdr": "as .nii.gz", "c.tar.gz": "Unpack"}
+    reasons |= {"d.dcm.gz": "Unpack", "e.7z": "Unpack"}
+    for name in [*reasons, "notes.txt"]:
+        (tmp_path / name).write_bytes(b"contents")
+    with zipfile.ZipFile(tmp_path / "f.zip", "w") as archive:
+        archive.writestr("f.mhd", "ObjectType = Image")
+    reasons["f.mhd"] = "Unpack f.zip"
+    cases = find_cases([tmp_path], "tendon")
+    assert {case.location.name for case in cases} == set(reasons)
+    for case in cases:
+        with pytest.raises(InputRefused, match=reasons[case.location.name]):
+            read_ultrasound(case.source)
+
+
+def test_a_viewers_icons_and_films_beside_a_ct_are_no_cases(tmp_path):
+    dicom.save_series(dicom.ct_slices(noise_scan()), tmp_path / "series")
+    for name in ("logo.gif", "tour.avi"):
+        (tmp_path / name).write_bytes(b"contents")
+    assert names([tmp_path], "spine") == ["series"]
+
+
 def test_a_faulty_series_is_refused_once(tmp_path):
     dicom.save_series(dicom.ct_slices(noise_scan(), PixelSpacing=None), tmp_path / "series")
     for task, problem in (("spine", "series has no usable PixelSpacing"), ("tendon", "series is CT, not ultrasound")):

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from mskcad.errors import InputRefused
 from mskcad.images.grey import ultrasound_from_array
-from mskcad.images.reading import read_labels, read_mask, read_ultrasound
+from mskcad.images.reading import read_ct, read_labels, read_mask, read_ultrasound
 from mskcad.images.ultrasound import Region
 from mskcad.images.writing import write_labels, write_mask
 
@@ -62,8 +62,10 @@ LEFT, RIGHT = Region(0, 5, 40, 60, (0.1, 0.1)), Region(40, 5, 80, 60, (0.2, 0.2)
         ([dicom.region(0, 5, 39, 59, 0.1), dicom.region(40, 5, 79, 59, 9, spatial_format=3, units=4)], (LEFT,), []),
         ([dicom.region(0, 5, 39, 59, 0.1), dicom.region(80, 5, 159, 119, 0.1)], (), ["calibration_ignored"]),
         ([dicom.region(0, 5, 39, 59, 0)], (), ["calibration_ignored"]),
+        ([dicom.region(0, 5, 39, 59, 0.1, data_type=0)], (LEFT,), []),
+        ([dicom.region(0, 0, 0, 0, 0, data_type=0), dicom.region(0, 5, 39, 59, 0.1)], (LEFT,), []),
     ],
-    ids=["none", "two panes", "colour box", "spectrum", "shrunk picture", "no scale"],
+    ids=["none", "two panes", "colour box", "spectrum", "shrunk picture", "no scale", "untyped", "unused slot"],
 )
 def test_calibrated_regions(tmp_path, items, regions, flags):
     path = dicom.save(dicom.ultrasound(GREY, *items, PixelSpacing=[1, 1]), tmp_path / "a.dcm")
@@ -102,9 +104,18 @@ def test_doppler_is_flagged_and_a_coloured_banner_is_not():
     assert codes(ultrasound_from_array(rgb)) == ["colour_overlay"]
 
 
+@pytest.mark.parametrize("read", [read_ultrasound, read_ct])
+@pytest.mark.parametrize("pixel_mm", [0, -0.1, 78, float("nan")])
+def test_an_impossible_scale_is_refused(tmp_path, read, pixel_mm):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    with pytest.raises(InputRefused, match="pixel size must be"):
+        read(tmp_path / "a.png", pixel_mm=pixel_mm)
+
+
 def test_refusals(tmp_path):
     dicom.save_series(dicom.ct_slices(noise_scan()), tmp_path / "series")
     write_labels(noise_scan(), tmp_path / "ct.nii.gz")
+    write_labels(noise_scan().with_array(noise_scan().array_kji.clip(-120)), tmp_path / "airless.nii")
     Image.new("RGB", (50, 50), "grey").save(tmp_path / "blank.png")
     Image.fromarray(GREY > 100).save(tmp_path / "mask.png")
     Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
@@ -116,6 +127,7 @@ def test_refusals(tmp_path):
         "mask.png": "looks like a mask",
         "series": "series is CT, not ultrasound",
         "ct.nii.gz": "looks like CT",
+        "airless.nii": "looks like CT",
         "blank.png": "blank",
         "huge.png": "too large: 9000 x 9000",
         "nan.tif": "NaN",

@@ -1,6 +1,5 @@
 """A case's outlines and measurements as DICOM objects, for an archive or another viewer."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from mskcad.flags import Flag
 from mskcad.images.dicom_report import PRIVATE_SCHEME, Group, Quantity, make_report
 from mskcad.images.dicom_seg import Structure, make_segmentation, source_headers
 from mskcad.images.formats import Format, format_of
-from mskcad.images.sources import Opener, Source
+from mskcad.images.sources import Opener, Source, hushed
 from mskcad.spine.labels import BODY, CANAL, LABEL_NAMES, SAC
 
 if TYPE_CHECKING:
@@ -67,8 +66,7 @@ def export_dicom(source: Source, labels: NDArray[np.uint8], result: Result, fold
     else:
         structures, groups = [_TENDON], list(_tendon_groups(result.measurements))
     headers, model = source_headers(source), result.model or "mskcad"
-    # pydicom's and highdicom's warnings and errors quote the values that they dislike, patients' names among them.
-    with warnings.catch_warnings(action="ignore"):
+    with hushed():
         try:
             segmentation = make_segmentation(source, headers, labels, structures, model=model, edited=result.edited)
             objects: dict[str, Dataset] = {SEG_FILE: segmentation}
@@ -77,7 +75,8 @@ def export_dicom(source: Source, labels: NDArray[np.uint8], result: Result, fold
                 flags = [Flag(code, meaning) for code, meaning in result.flag_meanings.items()]
                 report = make_report(headers, segmentation, groups, model=model, notes=notes, flags=flags)
                 objects[SR_FILE] = report
-        except (ValueError, AttributeError):
+        except (ValueError, AttributeError, LookupError, TypeError):
+            # Their own words quote the values that they dislike, patients' names among them.
             raise InputRefused("The source's DICOM header has values that a new DICOM object may not have.") from None
         for name, dataset in objects.items():
             dataset.SpecificCharacterSet = "ISO_IR 192"

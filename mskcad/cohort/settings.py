@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec import Struct, field, structs
 
 from mskcad.errors import MskcadError
-from mskcad.images.limits import PIXEL_RANGE_MM
+from mskcad.images.limits import check_pixel_mm
 from mskcad.models.card import Task
 from mskcad.models.runtime import Device
 from mskcad.spine.options import MeasureOptions
@@ -35,9 +35,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for name, value, choices in (("task", self.task, get_args(Task)), ("device", self.device, get_args(Device))):
             if value not in choices:
                 raise MskcadError(f"The {name} must be one of {', '.join(choices)}, not {value!r}.")
-        low, high = PIXEL_RANGE_MM
-        if self.pixel_mm is not None and not low <= self.pixel_mm <= high:
-            raise MskcadError(f"The pixel size must be from {low:g} to {high:g} mm, not {self.pixel_mm:g}.")
+        check_pixel_mm(self.pixel_mm)
         if self.model is not None:
             # A worker may run in another folder.
             structs.force_setattr(self, "model", str(Path(self.model).absolute()))

@@ -1,6 +1,6 @@
 """Labels as a DICOM Segmentation that refers to the images which they were drawn on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from pydicom import Dataset, uid
 from pydicom.pixels import pack_bits
 from pydicom.sr.coding import Code
 from pydicom.tag import Tag
+from pydicom.valuerep import DA, TM
 
 from mskcad import __version__
 from mskcad.errors import InputRefused
@@ -24,9 +25,14 @@ from mskcad.images.sources import Opener, Source, refusing
 MANUFACTURER = "TendonCAD"
 _SERIES_NUMBER = 901
 _REFERENCE_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
-# The standard wants these present even if empty, and anonymisers often remove them.
-_MAY_BE_EMPTY = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
-_MAY_BE_EMPTY_IN_STUDY = ("AccessionNumber", "StudyID", "StudyDate", "StudyTime")
+# The standard wants these present even if empty. Anonymisers often remove them, or fill in what their type forbids.
+_MAY_BE_EMPTY: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("PatientID", "PatientName", "AccessionNumber", "StudyID"), str),
+    "PatientBirthDate": DA,
+    "PatientSex": hd.PatientSexValues,
+    "StudyDate": DA,
+    "StudyTime": TM,
+}
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
@@ -51,8 +57,11 @@ def source_headers(source: Source) -> list[Dataset]:
                 for keyword in _REFERENCE_UIDS + (("FrameOfReferenceUID",) if source.frames else ()):
                     if not header.get(keyword):
                         raise InputRefused(f"{file.name} has no {keyword}, so no DICOM result can refer to it.")
-                for keyword in _MAY_BE_EMPTY + _MAY_BE_EMPTY_IN_STUDY:
-                    header.setdefault(keyword, "")
+                for keyword, value_type in _MAY_BE_EMPTY.items():
+                    try:
+                        value_type(header[keyword].value)
+                    except (KeyError, ValueError):
+                        setattr(header, keyword, "")
     return [headers[file] for file in source.files]
 
 

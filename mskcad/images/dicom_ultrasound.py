@@ -22,7 +22,8 @@ CALIBRATION_IGNORED = Flag(
 # Screen captures of an ultrasound scanner carry the other two.
 _MODALITIES = ("US", "OT", "SC", None)
 # PS3.3 C.8.5.5.1
-_FORMAT_2D, _TISSUE, _COLOUR_FLOW, _CENTIMETRES = 1, 1, 2, 3
+_FORMAT_2D, _CENTIMETRES = 1, 3
+_UNTYPED, _TISSUE, _COLOUR_FLOW = 0, 1, 2
 # Scanners disagree on whether a region's last pixel belongs to it.
 _OVERSHOOT_PIXELS = 2
 
@@ -48,17 +49,18 @@ def calibrated_regions(dataset: Dataset) -> tuple[tuple[Region, ...], tuple[Flag
 
     `PixelSpacing` is no part of an ultrasound image: converters fill it with 1 mm or a picture's DPI.
     """
-    by_type: dict[int, list[Region]] = {_TISSUE: [], _COLOUR_FLOW: []}
+    by_type: dict[int, list[Region]] = {_TISSUE: [], _UNTYPED: [], _COLOUR_FLOW: []}
     for item in dataset.get("SequenceOfUltrasoundRegions") or []:
         units = item.get("PhysicalUnitsXDirection"), item.get("PhysicalUnitsYDirection")
         if item.get("RegionSpatialFormat") != _FORMAT_2D or units != (_CENTIMETRES, _CENTIMETRES):
             continue
-        if (data_type := item.get("RegionDataType")) in (_TISSUE, _COLOUR_FLOW):
-            if (region := _region(item, dataset.Columns, dataset.Rows)) is None:
+        if (data_type := item.get("RegionDataType")) in (_TISSUE, _UNTYPED, _COLOUR_FLOW):
+            if region := _region(item, dataset.Columns, dataset.Rows):
+                by_type[data_type].append(region)
+            elif data_type != _UNTYPED:
                 return (), (CALIBRATION_IGNORED,)
-            by_type[data_type].append(region)
     # A colour box lies inside its tissue region, and is no pane of its own.
-    return tuple(dict.fromkeys(by_type[_TISSUE] or by_type[_COLOUR_FLOW])), ()
+    return tuple(dict.fromkeys(by_type[_TISSUE] or by_type[_UNTYPED] or by_type[_COLOUR_FLOW])), ()
 
 
 def _region(item: Dataset, columns: int, rows: int) -> Region | None:

@@ -21,8 +21,19 @@ class Format(Enum):
 GZIP_MAGIC = b"\x1f\x8b"
 
 _IMAGE_SUFFIX = re.compile(
-    r"(\.seg)?\.(dcm|dicom|ima|nii|nii\.gz|nrrd|nhdr|mha|mhd|png|jpe?g|tiff?|bmp|webp|zip)$", re.IGNORECASE
+    r"(\.seg)?\.(dcm|dicom|ima|nii|nii\.gz|nrrd|nhdr|mha|mhd|png|jpe?g|jfif|tiff?|bmp|webp|zip)$", re.IGNORECASE
 )
+# Files that may well hold a user's scans. Passing over them would shrink a cohort without a word.
+_VIDEO = r"avi|m4v|mkv|mov|mp4|mpe?g|webm|wmv"
+_PACKED = r"7z|rar|tar|tgz|tar\.(gz|bz2|xz)|(dcm|ima|nii\.gz|nrrd|mha)\.gz"
+_OTHER_VOLUME = r"hdr|mgh|mgz|mnc"
+_OTHER_PICTURE = r"avif|gif|heic|j2k|jp2|p[gp]m"
+_UNREAD = {
+    _VIDEO: "is a video, which is not read. Export the cine as DICOM, or its frames as PNG.",
+    _PACKED: "is packed in a way that is not read. Unpack it first, or use a zip.",
+    _OTHER_VOLUME: "is in a format that is not read. Save it as .nii.gz or .nrrd.",
+    _OTHER_PICTURE: "is in a format that is not read. Save it as PNG.",
+}
 _SIGNATURES = {
     # The second form is a bare data set, without the preamble, as old archives export it.
     Format.DICOM: rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00([A-Z]{2}|.\x00\x00\x00)",
@@ -49,12 +60,25 @@ def known_format(file: InputFile, opener: Opener) -> Format:
     with refusing(file.name):
         kind = format_of(file, opener)
     if kind is None:
-        raise InputRefused(f"{file.name} is damaged, or is not DICOM, NIfTI, NRRD, MHA, PNG, JPEG, TIFF or BMP.")
+        why = next(
+            (why for suffixes, why in _UNREAD.items() if _has_suffix(file.name, suffixes)),
+            "is damaged, or is not DICOM, NIfTI, NRRD, MHA, PNG, JPEG, TIFF or BMP.",
+        )
+        raise InputRefused(f"{file.name} {why}")
     return kind
 
 
 def has_image_suffix(path: PurePath) -> bool:
-    return _IMAGE_SUFFIX.search(path.name) is not None
+    """Whether the name promises an image, in a format that is read or in another."""
+    return _IMAGE_SUFFIX.search(path.name) is not None or _has_suffix(path.name, "|".join(_UNREAD))
+
+
+def has_picture_suffix(path: PurePath) -> bool:
+    return _has_suffix(path.name, f"png|jpe?g|bmp|{_OTHER_PICTURE}|{_VIDEO}")
+
+
+def _has_suffix(name: str, suffixes: str) -> bool:
+    return re.search(rf"\.({suffixes})$", name, re.IGNORECASE) is not None
 
 
 def without_suffixes(name: str) -> str:

@@ -18,8 +18,9 @@ COLOUR_OVERLAY = Flag(
 )
 
 _LUMA_BT601 = np.array([0.299, 0.587, 0.114], np.float32)
-_FULL_SCALES = (255, 1023, 4095, 65535)
-_SURELY_HOUNSFIELD = -500
+_FULL_SCALES = (255, 1023, 4095, 16383, 65535)
+# Air, or else fat together with bone. Ultrasound goes below zero only in decibels, or a little by interpolation.
+_AIR_BELOW_HU, _FAT_BELOW_HU, _BONE_ABOVE_HU = -500, -50, 320
 
 
 def ultrasound_from_array(
@@ -47,8 +48,9 @@ def ultrasound_from_frames(
         greys.append(brightness(frame))
         has_overlay = has_overlay or _has_colour_overlay(frame, greys[-1])
     grey = np.stack(greys)
-    if grey.min() < _SURELY_HOUNSFIELD:
-        raise InputRefused(f"{name} looks like CT, not ultrasound: its values go down to {grey.min():.0f}.")
+    lowest = float(grey.min())
+    if lowest < _AIR_BELOW_HU or (lowest < _FAT_BELOW_HU and grey.max() > _BONE_ABOVE_HU):
+        raise InputRefused(f"{name} looks like CT, not ultrasound: its values go down to {lowest:.0f}.")
     check_not_blank(grey, name)
     return Ultrasound(_to_8_bits(grey), pixel_xy_mm=pixel_xy_mm, flags=(COLOUR_OVERLAY,) if has_overlay else ())
 

@@ -21,6 +21,13 @@ MIN_SPACING_MM = 0.005
 PIXEL_RANGE_MM = (0.001, 2.0)
 
 
+def check_pixel_mm(pixel_mm: float | None) -> None:
+    """Refuse a scale, given by the user, that no picture has."""
+    low, high = PIXEL_RANGE_MM
+    if pixel_mm is not None and not low <= pixel_mm <= high:
+        raise InputRefused(f"The pixel size must be from {low:g} to {high:g} mm, not {pixel_mm:g}.")
+
+
 def check_size(size_xyz: Sequence[int], name: str) -> None:
     """Refuse an image without pixels, or with too many. `size_xyz` starts with columns and rows."""
     text = " x ".join(map(str, size_xyz))

@@ -16,7 +16,7 @@ from mskcad.errors import InputRefused
 from mskcad.images import masks, pictures
 from mskcad.images.formats import Format, known_format
 from mskcad.images.grey import brightness, ultrasound_from_array, ultrasound_from_frames
-from mskcad.images.limits import check_grid
+from mskcad.images.limits import check_grid, check_pixel_mm
 from mskcad.images.scanning import scan
 from mskcad.images.sources import InputFile, Opener, Source, refusing
 from mskcad.images.ultrasound import Ultrasound
@@ -49,6 +49,7 @@ def read_ct(source: Source | Path | str, *, pixel_mm: float | None = None) -> Vo
 
 def read_ultrasound(source: Source | Path | str, *, pixel_mm: float | None = None) -> Ultrasound:
     """Grey frames, with the regions that DICOM calibrates. No other file's spacing or DPI is taken as a scale."""
+    check_pixel_mm(pixel_mm)
     file = one_source(source, ultrasound=True).files[0]
     with Opener() as opener:
         kind = known_format(file, opener)
@@ -155,6 +156,7 @@ def _volume(stored: _Stored, name: str, pixel_mm: float | None) -> Volume:
     if stored.kind is Format.PICTURE:
         if len(stored.array) > 1:
             raise InputRefused(f"{name} has several pages, but no slice spacing. Use DICOM or NIfTI.")
+        check_pixel_mm(pixel_mm)
         return Volume(stored.array, np.diag([pixel_mm or 1.0] * 3 + [1.0]), calibrated=pixel_mm is not None)
     if stored.ijk_to_lps is None:
         raise InputRefused(f"{name} does not say which way the patient lies: its header has no orientation.")

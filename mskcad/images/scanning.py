@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mskcad.errors import InputRefused
-from mskcad.images.formats import Format, has_image_suffix, known_format
+from mskcad.images.formats import Format, has_image_suffix, has_picture_suffix, known_format
 from mskcad.images.sources import InputFile, Opener, Source, refusing
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class _Search:
             self._refuse(InputFile(path), f"{path.name} holds no image to work on. Scouts and reports are not used.")
 
     def images(self) -> list[Found]:
-        """Pictures that come with DICOM slices are a viewer's previews and icons."""
+        """Pictures and videos that come with DICOM slices are a viewer's previews and icons."""
         return self._found + ([] if self.slices else self._pictures)
 
     def _walk(self, folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -135,7 +135,8 @@ class _Search:
             self._wrong_series[str(header.get("SeriesInstanceUID")), file.location.parent, fault].append(file)
 
     def _refuse(self, file: InputFile, problem: str) -> None:
-        self._found.append(Found(Source((file,), problem=problem), file.location))
+        found = Found(Source((file,), problem=problem), file.location)
+        (self._pictures if has_picture_suffix(file.location) else self._found).append(found)
 
 
 def _is_hidden(name: str) -> bool:

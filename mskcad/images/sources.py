@@ -1,12 +1,14 @@
 """Where an image is stored. Files inside a zip are read in place, so a zip's paths are never written to."""
 
 import hashlib
+import logging
 import shutil
 import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -15,6 +17,9 @@ from mskcad.errors import InputRefused, MskcadError
 from mskcad.images.limits import MAX_FILE_BYTES, MAX_ZIP_BYTES, MAX_ZIP_FILES
 
 DETACHED_HEADERS = (".mhd", ".nhdr")
+
+_hushed = ContextVar("hushed", default=False)
+logging.getLogger("pydicom").addFilter(lambda _record: not _hushed.get())
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,21 @@ class Source:
 
 
 @contextmanager
-def refusing(name: str, kind: str = "file") -> Iterator[None]:
-    """Turn whatever a parser raises on bad bytes into a refusal.
-
-    A parser's own errors and warnings may quote header values, such as a patient's name, so neither is passed on.
-    """
+def hushed() -> Iterator[None]:
+    """Drop a parser's warnings and log lines. They quote the header values that it dislikes, such as a birth date."""
+    token = _hushed.set(True)
     try:
         with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        _hushed.reset(token)
+
+
+@contextmanager
+def refusing(name: str, kind: str = "file") -> Iterator[None]:
+    """Turn whatever a parser raises on bad bytes into a refusal. Its own words may quote a patient's name."""
+    try:
+        with hushed():
             yield
     except (MskcadError, MemoryError, ImportError):
         raise
@@ -98,8 +111,11 @@ class Opener(ExitStack):
 
     def on_disk(self, file: InputFile) -> Path:
         """A path for ITK, which reads neither zips nor, on Windows, paths outside ASCII."""
-        if file.member is None and (str(file.path).isascii() or file.path.suffix.lower() in DETACHED_HEADERS):
+        is_detached = file.location.suffix.lower() in DETACHED_HEADERS
+        if file.member is None and (str(file.path).isascii() or is_detached):
             return file.path
+        if is_detached:
+            raise InputRefused(f"{file.name} has its pixels in another file. Unpack {file.path.name} first.")
         copy = Path(self.enter_context(tempfile.TemporaryDirectory())) / "image"
         with self.open(file) as stream, copy.open("wb") as target:
             shutil.copyfileobj(stream, target)
