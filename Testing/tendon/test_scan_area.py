@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from tendon.shapes import screenshot
 
 from mskcad.datasets.shoulder.acoustic import acoustic_shoulder
@@ -49,6 +49,19 @@ def test_jpeg_ripples_move_the_edges_but_little(scans, count, gap):
     grey, places = screenshot(scans[:count], gap=gap)
     # The ripples join the ruler, 19 pixels wide, to the scan, and reach to the end of their 8-pixel block.
     assert np.array(panes_of(through_jpeg(grey))) == pytest.approx(corners(places), abs=19 + 7)
+
+
+@pytest.mark.parametrize("save", [np.array, through_jpeg])
+def test_a_name_that_touches_the_scan_is_cropped_away(scans, save):
+    picture = Image.fromarray(np.pad(scans[0], ((22, 0), (0, 0))))
+    ImageDraw.Draw(picture).text((4, 2), "DOE, JANE  ID 12345678  02/04/1931  Shoulder R", 255, font_size=17)
+    assert np.array(panes_of(save(np.array(picture)))) == pytest.approx(np.array([(0, 21, 400, 322)]), abs=3)
+
+
+def test_a_frame_with_a_video_grabbers_noise_is_still_a_frame(scans):
+    grey, places = screenshot(scans[:1], background=12)
+    noisy = np.uint8(np.clip(grey + np.random.default_rng(0).normal(0, 1.2, grey.shape), 0, 255))
+    assert np.array(panes_of(noisy)) == pytest.approx(corners(places), abs=4)
 
 
 def test_a_doppler_box_and_a_central_caliper_line_do_not_cut_the_scan(scans):

@@ -14,6 +14,8 @@ SMALLEST_SIDE_PX = 24
 CELLS = 64
 CORE_CELLS = 7
 LINE_PX = 4
+# How much the noise of a video grabber changes a flat background from pixel to pixel.
+NOISE_GREY = 4
 
 
 class Box(NamedTuple):
@@ -55,23 +57,48 @@ def find_panes(ultrasound: Ultrasound) -> tuple[Box, ...]:
         Box(max(r.left, 0), max(r.top, 0), min(r.right, columns), min(r.bottom, rows)) for r in ultrasound.regions
     ]
     windows = _apart([box for box in regions if min(box.shape_yx) >= SMALLEST_SIDE_PX]) or [Box(0, 0, columns, rows)]
-    panes = [pane.moved(w.left, w.top) for w in windows for pane in _scan_areas(grey[w.slices])]
+    panes = [pane.moved(w.left, w.top) for w in windows for pane in _panes(grey[w.slices])]
     return tuple(sorted(panes))
 
 
-def _scan_areas(grey: NDArray[np.uint8]) -> list[Box]:
+def _panes(grey: NDArray[np.uint8]) -> list[Box]:
+    rows, columns = grey.shape
+    panes = _scan_areas(grey, noise=0)
+    if sum(pane.area for pane in panes) == grey.size:
+        # Noise makes a frame look speckled. Smooth tissue looks like such a frame, but not on three sides at once.
+        inner = _scan_areas(grey, noise=NOISE_GREY)
+        if all(min(box.left, columns - box.right) > 0.03 * columns and box.top > 0.03 * rows for box in inner):
+            panes = inner
+    return [pane._replace(top=pane.top + _banner_rows(grey[pane.slices])) for pane in panes]
+
+
+def _banner_rows(grey: NDArray[np.uint8]) -> int:
+    """How many rows at the top are lettering on a plain ground: a banner that touches the scan, and may hold a name."""
+    top = grey[: len(grey) // 5].astype(np.int16)
+    ink = np.abs(top - np.median(top, axis=1, keepdims=True).astype(np.int16))
+    # From one pixel to the next but one, a stroke leaps from the ground to full ink. Speckle is wider.
+    leaps = np.count_nonzero((ink[:, 2:] > 110) & (ink[:, :-2] < 25), axis=1)
+    plain = np.logical_and.accumulate((ink < 25).mean(axis=1) > 0.4)
+    lettered = np.flatnonzero(plain & (leaps >= 8))
+    if len(lettered) < 5:
+        return 0
+    return int(lettered[-1]) + 1
+
+
+def _scan_areas(grey: NDArray[np.uint8], noise: int) -> list[Box]:
     """Tissue is speckled, while what a scanner draws around it is flat or thin."""
     whole = Box(0, 0, grey.shape[1], grey.shape[0])
     if min(grey.shape) < 2 * SMALLEST_SIDE_PX:
         return [whole]
     step = max(1, min(grey.shape) // 200)
-    along_rows = _change(grey.T, step).T > 0
+    along_rows = noise < _change(grey.T, step).T
     # JPEG ripples must not bridge the gap between two panes. Tissue changes far more with depth than they do.
-    along_columns = _change(grey, step) > 2
+    ripple = noise + 2
+    along_columns = _change(grey, step) > ripple
     boxes: list[Box] = []
     for core in _cores(along_rows):
         if not any(core.overlap(box) for box in boxes):
-            boxes = _apart([*boxes, _grown(core, grey, along_rows, along_columns)])
+            boxes = _apart([*boxes, _grown(core, grey, along_rows, along_columns, ripple)])
     if not boxes or boxes[0].area < 0.04 * whole.area:
         return [whole]
     largest = boxes[0]
@@ -108,26 +135,28 @@ def _cores(speckled: NDArray[np.bool_]) -> list[Box]:
     return cores
 
 
-def _grown(core: Box, grey: NDArray[np.uint8], along_rows: NDArray[np.bool_], along_columns: NDArray[np.bool_]) -> Box:
+def _grown(
+    core: Box, grey: NDArray[np.uint8], along_rows: NDArray[np.bool_], along_columns: NDArray[np.bool_], ripple: int
+) -> Box:
     """Extend a core to the first row or column of background on each side."""
     box = core
     for attempt in range(2):
         busy = along_rows[:, box.left : box.right].mean(axis=1, dtype=np.float32) > 0.15
         if attempt:
-            busy |= _unlike_margins(grey, box)
+            busy |= _unlike_margins(grey, box, ripple)
         top, bottom = _run(busy, box.top, box.bottom)
         left, right = _run(along_columns[top:bottom].mean(axis=0, dtype=np.float32) > 0.05, box.left, box.right)
         box = Box(left, top, right, bottom)
     return box
 
 
-def _unlike_margins(grey: NDArray[np.uint8], box: Box) -> NDArray[np.bool_]:
+def _unlike_margins(grey: NDArray[np.uint8], box: Box, ripple: int) -> NDArray[np.bool_]:
     """Rows whose level is not the background's beside the box: flat as they may be, they are part of the scan."""
     margins = [x for x in (box.left - 3, box.right + 2) if 0 <= x < grey.shape[1]]
     if not margins:
         return np.zeros(len(grey), bool)
     level = grey[:, box.left : box.right : 8].mean(axis=1, keepdims=True)
-    return np.asarray((np.abs(level - grey[:, margins]) > 2).all(axis=1))
+    return np.asarray((np.abs(level - grey[:, margins]) > ripple).all(axis=1))
 
 
 def _run(busy: NDArray[np.bool_], start: int, end: int) -> tuple[int, int]:
