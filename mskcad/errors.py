@@ -9,6 +9,10 @@ class InputRefused(MskcadError):
     """An image, mask or case list that cannot be used as it is."""
 
 
+class InputUnreadable(InputRefused):
+    """The system could not deliver a file's bytes. It may next time, as when a network drive is back."""
+
+
 class ModelError(MskcadError):
     """A model folder that is missing, damaged, too new or made for the other task."""
 

@@ -16,7 +16,7 @@ from mskcad.cohort.analysis import Analysis, AnyAnalyser, new_result, open_analy
 from mskcad.cohort.finding import Case
 from mskcad.cohort.result import OVERVIEW_FILE, RESULT_FILE, Result
 from mskcad.cohort.settings import Settings
-from mskcad.errors import Cancelled, InputRefused, ModelError
+from mskcad.errors import Cancelled, InputRefused, InputUnreadable, ModelError
 from mskcad.models.folder import Model
 from mskcad.progress import Progress, portion, silent
 
@@ -59,6 +59,8 @@ def run_job(job: Job, threads: int | None = None, progress: Progress = silent) -
         raise
     except InputRefused as refusal:
         result = new_result(job.settings, analyser.model, status="refused", reason=_printable(str(refusal)))
+        if isinstance(refusal, InputUnreadable):
+            input_fingerprint = ""  # It matches no input, so the next run tries again.
     except Exception as error:
         logger.debug("%s failed", job.case.name, exc_info=True)
         result = new_result(job.settings, analyser.model, status="failed", reason=_explain(error))

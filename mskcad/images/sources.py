@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from mskcad.errors import InputRefused, MskcadError
+from mskcad.errors import InputRefused, InputUnreadable, MskcadError
 from mskcad.images.limits import MAX_FILE_BYTES, MAX_ZIP_BYTES, MAX_ZIP_FILES
 
 DETACHED_HEADERS = (".mhd", ".nhdr")
@@ -86,7 +86,7 @@ def refusing(name: str, kind: str = "file") -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
-            raise InputRefused(f"{name} cannot be read: {error.strerror}.") from None
+            raise InputUnreadable(f"{name} cannot be read: {error.strerror}.") from None
         raise InputRefused(f"{name} is a damaged or cut-off {kind}.") from None
 
 
