@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mskcad.cohort.mailbox import Message
 from mskcad.desktop import segments, views
-from mskcad.desktop.grid import RAS_TO_LPS, Grid, Node
+from mskcad.desktop.grid import Grid, Node
 from mskcad.desktop.job import Job
 from mskcad.desktop.logic import ModuleLogic, PathLike, Record, absolute
 from mskcad.desktop.structures import Structure
 from mskcad.errors import InputRefused
 from mskcad.images.masks import spine_label_of
 from mskcad.spine.labels import BODY, CANAL, SAC
-from SpineSegLib import presentation
+from SpineSegLib import acquisition, presentation
 from SpineSegLib.scans import CtScan
 
 # In the order of painting. A structure's first label is its own, and the canal includes the sac.
@@ -124,8 +125,7 @@ class SpineSegLogic(ModuleLogic):
 
     def showSection(self, segmentationNode: Node, section: presentation.Section, *, moveViews: bool = True) -> None:
         """Show a level's calipers, and turn the Red view to the plane that they were measured on."""
-        grid = Grid.ofVolume(self._volumeOf(segmentationNode, None))
-        lpsToIjk = np.linalg.inv(RAS_TO_LPS @ grid.ijkToRas)
+        grid, lpsToIjk = self._geometry(segmentationNode)
         calipers = views.Calipers(self.getParameterNode())
         calipers.hide(*presentation.DIAMETERS)
         for field, ends_lps in section["calipers_lps_mm"].items():
@@ -140,6 +140,17 @@ class SpineSegLogic(ModuleLogic):
             left_ijk, back_ijk = (lpsToIjk[:3, :3] @ section[axis] for axis in ("left_lps", "posterior_lps"))
             views.centre_on(grid, centre_ijk)
             views.show_plane(grid, centre_ijk, left_ijk, -back_ijk, height_mm=_PLANE_HEIGHT_MM)
+
+    def showMiddle(self, segmentationNode: Node) -> None:
+        """Bring the middle of the canal into the slice views."""
+        if line_lps := self._record(segmentationNode)["profile"]["position_lps_mm"]:
+            grid, lpsToIjk = self._geometry(segmentationNode)
+            views.centre_on(grid, lpsToIjk[:3] @ (*line_lps[len(line_lps) // 2], 1))
+
+    def _geometry(self, segmentationNode: Node) -> tuple[Grid, NDArray[np.floating]]:
+        """The volume's grid, and the matrix that takes a result's positions onto it."""
+        volumeNode = self._volumeOf(segmentationNode, None)
+        return Grid.ofVolume(volumeNode), np.linalg.inv(acquisition.ijk_to_lps(volumeNode))
 
     def _settings(
         self, *, levelNames: str | None = None, thresholds: PathLike | None = None, **common: Any

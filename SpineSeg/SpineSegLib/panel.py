@@ -7,8 +7,8 @@ from typing import Any
 import qt
 import slicer
 
-from mskcad.desktop import segments, views
-from mskcad.desktop.grid import RAS_TO_LPS, Grid, Node
+from mskcad.desktop import segments
+from mskcad.desktop.grid import Node
 from mskcad.desktop.job import Job
 from mskcad.desktop.logic import Record
 from mskcad.desktop.panel import ModulePanel
@@ -63,10 +63,7 @@ class SpineSegWidget(ModulePanel[SpineSegLogic]):
         super().showSegmentation(segmentationNode)
         segmentationNode.CreateClosedSurfaceRepresentation()
         slicer.util.resetThreeDViews()
-        record = self.record
-        if record and (middle := record["profile"]["position_lps_mm"]):
-            lps = Grid((), RAS_TO_LPS, segmentationNode.GetParentTransformNode())
-            views.centre_on(lps, middle[len(middle) // 2])
+        self.logic.showMiddle(segmentationNode)
 
     def showControls(self, segmentationNode: Node | None) -> None:
         self.controls.levelNamesEdit.enabled = segmentationNode is not None

@@ -7,9 +7,10 @@ import slicer
 
 from mskcad.cohort.mailbox import Message
 from mskcad.desktop import views
-from mskcad.desktop.grid import RAS_TO_LPS, Grid, Node
+from mskcad.desktop.grid import Grid, Node
 from mskcad.desktop.scan import Scan
 from mskcad.errors import InputRefused
+from SpineSegLib import acquisition
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
@@ -18,13 +19,17 @@ class CtScan(Scan):
     box: tuple[slice, ...] = (slice(None),) * 3
 
     def message(self) -> Message:
+        if self.isWhole:
+            acquisition.check_is_even(self.volumeNode)
         pixels = slicer.util.arrayFromVolume(self.volumeNode)
+        ijk_to_lps = acquisition.ijk_to_lps(self.volumeNode)
+        ijk_to_lps[:, 3] = ijk_to_lps @ (*(side.start or 0 for side in self.box[::-1]), 1)
         # A picture's spacing is a default or its DPI. A saved scene hides where it came from, but not its 8 bits.
         picture = Path(self.fileName).suffix.lower() in _PICTURE_SUFFIXES or pixels.dtype == np.uint8
         return {
             "name": self.name,
             "pixels": pixels[self.box],
-            "ijk_to_lps": RAS_TO_LPS @ self.grid.ijkToRas,
+            "ijk_to_lps": ijk_to_lps,
             "calibrated": not picture,
         }
 

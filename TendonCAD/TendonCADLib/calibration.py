@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import slicer
 
+from mskcad.errors import InputRefused
+
 if TYPE_CHECKING:
     from TendonCADLib.clip import Clip
 
@@ -29,7 +31,7 @@ def dicom_calibration(clip: "Clip") -> dict[str, Any]:
     They are kept with the image, since a saved scene no longer leads to the file.
     """
     kept = clip.holder.GetAttribute(_DICOM)
-    found = json.loads(kept) if kept else _read_header(clip)
+    found = json.loads(kept) if kept else _read_headers(clip)
     if found is not None and not kept:
         clip.holder.SetAttribute(_DICOM, json.dumps(found))
     # A copy that was cropped or resampled inherits the attribute, but not the calibration.
@@ -38,10 +40,27 @@ def dicom_calibration(clip: "Clip") -> dict[str, Any]:
     return {"regions": found["regions"], "doubts": found["doubts"]}
 
 
-def _read_header(clip: "Clip") -> dict[str, Any] | None:
-    path, database = clip.fileName, slicer.app.dicomDatabase()
-    if (uids := clip.volumeNode.GetAttribute("DICOM.instanceUIDs")) and database and database.isOpen:
-        path = database.fileForInstance(uids.split()[0]) or path
+def _read_headers(clip: "Clip") -> dict[str, Any] | None:
+    """Slicer may stack a folder of stills into one volume, though each was taken at a depth of its own."""
+    first, *others = (_read_header(path, clip.name) for path in _files(clip))
+    if any(other != first for other in others):
+        raise InputRefused(
+            f"{clip.name} was stacked from files with different scales. Load them one at a time, or use Batch."
+        )
+    return first
+
+
+def _files(clip: "Clip") -> list[str]:
+    database, storage = slicer.app.dicomDatabase(), clip.volumeNode.GetStorageNode()
+    uids = (clip.volumeNode.GetAttribute("DICOM.instanceUIDs") or "").split() if database and database.isOpen else []
+    indexed = [path for uid in uids if (path := database.fileForInstance(uid))]
+    listed = [storage.GetFullNameFromNthFileName(n) for n in range(storage.GetNumberOfFileNames())] if storage else []
+    # Slicer also lists files that it was offered and left out.
+    paths = indexed or listed
+    return paths if len(paths) == clip.grid.shape_kji[0] else indexed[:1] or [clip.fileName]
+
+
+def _read_header(path: str, name: str) -> dict[str, Any] | None:
     if not Path(path).is_file():
         return None
     import pydicom
@@ -50,11 +69,11 @@ def _read_header(clip: "Clip") -> dict[str, Any] | None:
     from mskcad.images.dicom_ultrasound import calibrated_regions, check_is_ultrasound
     from mskcad.images.sources import refusing
 
-    with refusing(clip.name, "DICOM file"):
+    with refusing(name, "DICOM file"):
         if not is_dicom(path):
             return None
         header = pydicom.dcmread(path, stop_before_pixels=True)
-        check_is_ultrasound(header, clip.name)
+        check_is_ultrasound(header, name)
         regions, flags = calibrated_regions(header)
         return {
             "size_yx": [int(header.Rows), int(header.Columns)],

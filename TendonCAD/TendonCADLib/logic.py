@@ -129,6 +129,9 @@ class TendonCADLogic(ModuleLogic):
     def summary(self, record: Record) -> list[str]:
         return presentation.summary(record)
 
+    def batchSummary(self, records: list[Record]) -> list[str]:
+        return presentation.batch_summary(records)
+
     def columns(self, record: Record) -> dict[str, list[views.Cell]]:
         return presentation.columns(record)
 

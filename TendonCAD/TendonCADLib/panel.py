@@ -158,7 +158,7 @@ class TendonCADWidget(ModulePanel[TendonCADLogic]):
             self.addObserver(ruler, event, self._onRulerChanged)
 
     def _placeRuler(self) -> None:
-        self.logic.getParameterNode().SetNodeReferenceID("rulerVolume", self.volumeNode.GetID())
+        self.logic.getParameterNode().SetNodeReferenceID("rulerVolume", self.ui.volumeSelector.currentNode().GetID())
         ruler: Node = self._ruler()
         ruler.RemoveAllControlPoints()
         ruler.SetName("Ruler")

@@ -1,5 +1,6 @@
 """A tendon result in words and as a table."""
 
+from collections import Counter
 from typing import Any
 
 from mskcad.desktop.logic import Record
@@ -73,3 +74,12 @@ def summary(record: Record) -> list[str]:
         return [*lines, _HOW_TO_TRAIN]
     chances = ", ".join(f"{name} {chance:.0%}" for name, chance in diagnosis["probabilities"].items())
     return [*lines, f"Classified as {diagnosis['label']} ({chances})."]
+
+
+def batch_summary(records: list[Record]) -> list[str]:
+    """How many cases got each diagnosis, or why a measured one got none."""
+    counts = Counter(record["diagnosis"]["label"] for record in records if record["diagnosis"])
+    if counts:
+        return ["Classified as " + ", ".join(f"{label}: {count}" for label, count in counts.items())]
+    measured = any(view["measurements"] for record in records for view in record.get("views", ()))
+    return [_HOW_TO_TRAIN] if measured else []

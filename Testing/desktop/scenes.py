@@ -7,6 +7,7 @@ import slicer
 import vtk
 from cohort.toys import toy_model
 from onnx import TensorProto, helper, numpy_helper
+from vtk.util.numpy_support import numpy_to_vtk
 
 from mskcad.files import sha256
 from mskcad.models.card import ClassifierCard, NetworkCard
@@ -18,6 +19,24 @@ BODY, CANAL, SAC, TENDON = "Vertebral body", "Spinal canal", "Dural sac", "Supra
 
 def add_scan(volume, name="scan"):
     return slicer.util.addVolumeFromArray(volume.array_kji, FLIP @ volume.ijk_to_lps, name)
+
+
+def add_series(volume, offsets_lps_mm):
+    """As the DICOM module holds slices that are each off the square grid by an offset: under a grid transform."""
+    node = add_scan(volume)
+    slices, rows, columns = volume.array_kji.shape
+    field, directions, transform = vtk.vtkImageData(), vtk.vtkMatrix4x4(), slicer.vtkOrientedGridTransform()
+    field.SetDimensions(2, 2, slices)
+    field.SetOrigin(node.GetOrigin())
+    field.SetSpacing(np.multiply(node.GetSpacing(), (columns, rows, 1)))
+    field.GetPointData().SetScalars(numpy_to_vtk(np.repeat(offsets_lps_mm @ FLIP[:3, :3], 4, axis=0), deep=True))
+    node.GetIJKToRASDirectionMatrix(directions)
+    transform.SetGridDirectionMatrix(directions)
+    transform.SetDisplacementGridData(field)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", "scan acquisition transform")
+    parent.SetAndObserveTransformToParent(transform)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    return node
 
 
 def add_picture(pixels, name="picture", spacing=1.0):

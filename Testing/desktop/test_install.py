@@ -74,6 +74,11 @@ def test_a_script_is_told_how_to_install_and_is_not_asked(packages, application,
     assert ctkMessageBox.shown == []
 
 
+def test_an_older_slicer_is_named(packages, spine_panel, ct, monkeypatch):
+    monkeypatch.setitem(sys.modules, "slicer.packaging", None)
+    assert "need Slicer 5.12" in user.apply(spine_panel.runBar)
+
+
 @pytest.fixture
 def gpu(monkeypatch):
     """A computer with an NVIDIA driver. The result holds its torch version, and what was installed."""

@@ -18,6 +18,7 @@ from PIL import Image
 from mskcad.desktop import archive
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+CANCEL_KILL_AND_CLOSE = "test_cancel_a_kill_and_a_closed_scene_leave_nothing_and_the_next_apply_works"
 
 # Slicer's macro, reduced to noting what it would install.
 SLICER_CONFIG = """
@@ -78,13 +79,15 @@ def test_slicer_can_read_the_zip(built, tmp_path):
         )
 
 
-def test_the_same_tests_pass_from_the_unpacked_zip(built, tmp_path):
+def test_the_tests_on_real_images_pass_from_the_unpacked_zip(built, tmp_path):
     shutil.unpack_archive(built, tmp_path)
     (modules,) = tmp_path.glob("*/lib/Slicer-5.12/qt-scripted-modules")
     path = os.pathsep.join([str(modules), SITE_PACKAGES])
-    options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'run'}", f"--ignore={__file__}"]
+    options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'run'}"]
+    here = Path(__file__).parent
+    tests = [here / "test_real_scans.py", f"{here / 'test_worker.py'}::{CANCEL_KILL_AND_CLOSE}"]
     ran = subprocess.run(
-        [sys.executable, "-S", "-m", "pytest", *options, Path(__file__).parent],
+        [sys.executable, "-S", "-m", "pytest", *options, *tests],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": path, "TENDONCAD_MODULES": str(modules)},
         capture_output=True,

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import slicer
+import vtk
 from cohort.toys import band, write_band
 from desktop import scenes
 from desktop.scenes import TENDON
@@ -109,6 +110,25 @@ def test_dicom_regions_give_the_scale_also_in_a_saved_scene(
     assert f"median {expected}" in summary(panel) and not panel.record["edited"]
 
 
+@pytest.mark.parametrize("through_database", [False, True])
+@pytest.mark.parametrize("second_mm", [0.2, 0.3])
+def test_stills_that_slicer_stacked_must_share_their_scale(second_mm, through_database, panel, application, tmp_path):
+    names = vtk.vtkStringArray()
+    for uid, mm in (("1.1", 0.2), ("1.2", second_mm)):
+        image = dicom_writers.ultrasound(band(30), dicom_writers.region(0, 0, 191, 127, mm), SeriesInstanceUID="1.9")
+        application.dicomDatabase().files[uid] = path = str(dicom_writers.save(image, tmp_path / f"{uid}.dcm"))
+        names.InsertNextValue(path)
+    if through_database:
+        scenes.add_picture(np.stack([band(30)] * 2)).SetAttribute("DICOM.instanceUIDs", "1.1 1.2")
+    else:
+        slicer.modules.volumes.logic().AddArchetypeVolume(names.GetValue(0), "stills", 0, names)
+    status = user.apply(panel.runBar)
+    if second_mm == 0.2:
+        assert user.read_table(panel.ui.resultTable)["Median (mm)"] == ["6.0", "6.0"]
+    else:
+        assert "stacked from files with different scales" in status and not scenes.segmentations()
+
+
 def outlines_by_frame(panel, browser):
     heights = []
     for frame in range(browser.GetNumberOfItems()):
@@ -172,6 +192,14 @@ def test_the_diagnosis_is_the_shells_in_panel_effect_and_batch(panel, classifier
 
     effect = user.open_effect("TendonCAD", scenes.add_segmentation(volume), volume)[1]
     assert f"thick {thick['diagnosis']['probabilities']['thick']:.0%}" in user.apply(effect.runBar)
+
+
+def test_a_batch_without_a_classifier_says_how_to_train_one(panel, tmp_path):
+    write_band(tmp_path / "in" / "band.png")
+    panel.ui.batchSection.collapsed = False
+    panel.ui.batchInputEdit.currentPath, panel.ui.batchOutputEdit.currentPath = tmp_path / "in", tmp_path / "out"
+    status = user.apply(panel.batchSection.runBar)
+    assert "1 of 1 cases done" in status and "mskcad train tendon" in status and "Classified" not in status
 
 
 def test_a_corrected_or_foreign_outline_is_classified_by_the_chosen_model(panel, classifier):

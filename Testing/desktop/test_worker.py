@@ -10,7 +10,7 @@ import psutil
 import pytest
 import slicer
 from desktop import scenes
-from host import user
+from host import faults, user
 from pydicom.data import get_testdata_file
 
 from mskcad.errors import ModelError
@@ -136,3 +136,13 @@ def test_trouble_in_the_worker_is_named(source, message, break_package, spine_pa
     assert message in status and "Traceback" not in status
     assert ("memory" in status) == (source == "raise MemoryError")
     assert spine_panel.runBar.ui.startButton.enabled
+
+
+def test_an_unforeseen_error_at_the_start_shows_in_the_panel_and_in_the_console(spine_panel, ct, monkeypatch):
+    def fail(_node):
+        raise MemoryError("Unable to allocate 9 GiB")
+
+    monkeypatch.setattr(slicer.util, "arrayFromVolume", fail)
+    assert user.apply(spine_panel.runBar) == "Unable to allocate 9 GiB" and spine_panel.runBar.ui.startButton.enabled
+    (printed,) = faults.take()
+    assert "Traceback" in printed

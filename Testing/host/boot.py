@@ -1,7 +1,6 @@
 """Starting the host. It can start only once in a process, as Slicer can."""
 
 import os
-import shlex
 import sys
 import types
 from pathlib import Path
@@ -12,7 +11,7 @@ import slicer
 import vtk
 from PySide6 import QtCore, QtWidgets
 
-from host import editor, faults, pythonqt, scripted
+from host import editor, faults, python_slicer, pythonqt, scripted
 from host.application import qSlicerApplication
 from host.pythonqt import unwrap, wrap
 
@@ -50,7 +49,6 @@ def start(home, module_folders, *, main_window=True):
             delattr(slicer, name)
     vars(slicer).update({k: v for k, v in vars(pythonqt.namespace("", "q")).items() if k.startswith("q")})
     _add_python_modules()
-    _add_launcher(home / "bin")
     application = qSlicerApplication(home, _start_mrml(home), main_window=main_window)
     slicer.app = wrap(application)
     _record_vtk_errors()
@@ -61,6 +59,7 @@ def start(home, module_folders, *, main_window=True):
         for module, instance in scripted.load_folder(folder):
             modules.add(module)
             setattr(slicer.modules, f"{module.name}Instance", instance)
+    python_slicer.add_to_path(home / "bin", sys.modules["mskcad.desktop.packages"].FOR_CPU)
     application.startupCompleted.emit()
     return application
 
@@ -132,13 +131,3 @@ def _add_python_modules():
     for name, members in contents.items():
         sys.modules[name] = types.ModuleType(name)
         vars(sys.modules[name]).update(members)
-
-
-def _add_launcher(folder: Path):
-    """Put a PythonSlicer on the PATH. Like the real one it is a parent of the interpreter, which lacks `mskcad`."""
-    folder.mkdir()
-    launcher = folder / "PythonSlicer"
-    packages, python = shlex.quote(SITE_PACKAGES), shlex.quote(sys.executable)
-    launcher.write_text(f'#!/bin/sh\nPYTHONPATH={packages} {python} -S "$@"\nexit $?\n')
-    launcher.chmod(0o755)
-    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"

@@ -1,6 +1,6 @@
 """The host as a program: `python -m host.launch HOME SCRIPT MODULE_FOLDER... [--no-main-window]`.
 
-Here only the packages that Slicer 5.12 bundles can be imported, although the worker sees them all.
+Here only the packages that Slicer 5.12 bundles can be imported, except in the worker.
 """
 
 import runpy

@@ -58,8 +58,13 @@ def _measure(request: Message, settings: Settings, progress: Progress) -> Messag
 
         options["site"] = msgspec.convert(request["site"], Site)
     labels = image.with_array(labels) if isinstance(image, Volume) else labels
-    analysis = open_analyser(settings).measure(image, labels, flags=_flags(request["doubts"]), **options)
-    return analysis.result.to_dict() | {"edited": request["edited"]}
+    result = open_analyser(settings).measure(image, labels, flags=_flags(request["doubts"]), **options).result
+    if isinstance(image, Volume) and request["foreign"] and not (request["reviewed"] or settings.accept):
+        from mskcad.spine.measuring import measure_spine
+
+        # The engine trusts a sac from elsewhere. In Slicer that may be a starter's, loaded from a batch's folder.
+        result = msgspec.structs.replace(result, measurements=measure_spine(labels, image, settings.spine))
+    return result.to_dict() | {"edited": request["edited"]}
 
 
 def _batch(request: Message, settings: Settings, progress: Progress) -> list[Message]:

@@ -1,6 +1,5 @@
 """The panel's batch: a folder in, a folder out. It leaves the scene alone."""
 
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -51,10 +50,8 @@ class BatchSection:
     def _show(self, records: list[Record]) -> None:
         undone = [record for record in records if record["status"] != "ok"]
         flagged = sum(bool(record["flags"]) for record in records)
-        diagnoses = Counter(record["diagnosis"]["label"] for record in records if record.get("diagnosis"))
         lines = [f"{len(records) - len(undone)} of {len(records)} cases done, {flagged} flagged."]
-        if diagnoses:
-            lines.append("Classified as " + ", ".join(f"{label}: {count}" for label, count in diagnoses.items()))
+        lines += self._logic.batchSummary(records)
         reasons = [f"{record['case']}: {record['reason']}" for record in undone[:_MOST_REASONS]]
         if len(undone) > _MOST_REASONS:
             reasons.append("The report has the other reasons.")

@@ -41,7 +41,7 @@ def register_effect(moduleName: str) -> None:
 
 
 class ModelEffect:
-    """Comes before Slicer's `AbstractScriptedSegmentEditorEffect` in a subclass, which cannot be imported this early."""
+    """A mixin for Slicer's `AbstractScriptedSegmentEditorEffect`, which cannot be imported this early."""
 
     moduleName: ClassVar[str]
     logicClass: ClassVar[type[ModuleLogic]]

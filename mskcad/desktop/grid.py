@@ -1,5 +1,6 @@
 """Voxel grids in the scene, and moving masks between them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ Node = Any
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse."""
+
+_PROBES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +75,7 @@ def voxels(image: Any) -> NDArray[Any]:
 
 def bounding_box(mask_kji: NDArray[Any]) -> tuple[slice, ...]:
     """The least box around a mask; empty for an empty mask."""
-    plane_ji = mask_kji.any(axis=0)
+    plane_ji = np.asarray(mask_kji.any(axis=0))
     filled = map(np.flatnonzero, (mask_kji.any(axis=(1, 2)), plane_ji.any(axis=1), plane_ji.any(axis=0)))
     return tuple(slice(int(each[0]), int(each[-1]) + 1) if len(each) else slice(0, 0) for each in filled)
 
@@ -80,7 +83,7 @@ def bounding_box(mask_kji: NDArray[Any]) -> tuple[slice, ...]:
 def labelmap(mask_kji: NDArray[np.bool_]) -> Any:
     """A VTK image of the mask's bounding box, whose extent keeps the mask's indices."""
     box, image = bounding_box(mask_kji), slicer.vtkOrientedImageData()
-    image.SetExtent([end for side in box[::-1] for end in (side.start, side.stop - 1)])
+    image.SetExtent(_extent(box))
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
     if not image.IsEmpty():
         voxels(image)[:] = mask_kji[box]
@@ -89,13 +92,34 @@ def labelmap(mask_kji: NDArray[np.bool_]) -> Any:
 
 def resample(mask_kji: NDArray[np.bool_], source: Grid, target: Grid) -> NDArray[np.bool_]:
     """The mask on another grid, by nearest voxel, through whatever transforms lie between the two."""
-    if not mask_kji.any():
-        return np.zeros(target.shape_kji, bool)
-    reslice = vtk.vtkImageReslice()
-    reslice.SetInputData(labelmap(mask_kji))
-    reslice.SetResliceTransform(target.transformTo(source))
-    reslice.SetOutputOrigin(0, 0, 0)
-    reslice.SetOutputSpacing(1, 1, 1)
-    reslice.SetOutputExtent([end for size in target.shape_kji[::-1] for end in (0, size - 1)])
-    reslice.Update()
-    return voxels(reslice.GetOutput()).astype(bool)
+    result, image = np.zeros(target.shape_kji, bool), labelmap(mask_kji)
+    if image.IsEmpty():
+        return result
+    # A non-linear transform is inverted voxel by voxel, which over a whole scan would freeze Slicer for minutes.
+    box = _reach(image.GetExtent(), source.transformTo(target), target.shape_kji)
+    if result[box].size:
+        reslice = vtk.vtkImageReslice()
+        reslice.SetInputData(image)
+        reslice.SetResliceTransform(target.transformTo(source))
+        reslice.SetOutputOrigin(0, 0, 0)
+        reslice.SetOutputSpacing(1, 1, 1)
+        reslice.SetOutputExtent(_extent(box))
+        reslice.Update()
+        result[box] = voxels(reslice.GetOutput())
+    return result
+
+
+def _extent(box: tuple[slice, ...]) -> list[int]:
+    return [end for side in box[::-1] for end in (side.start, side.stop - 1)]
+
+
+def _reach(extent: Sequence[int], transform: Any, shape_kji: tuple[int, ...]) -> tuple[slice, ...]:
+    """The box of a grid of this shape that holds all that `transform` makes of an extent."""
+    sides = (np.linspace(extent[axis] - 0.5, extent[axis + 1] + 0.5, _PROBES) for axis in (0, 2, 4))
+    probes, moved = vtk.vtkPoints(), vtk.vtkPoints()
+    probes.SetData(numpy_support.numpy_to_vtk(np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 3), deep=True))
+    transform.TransformPoints(probes, moved)
+    low_kji, high_kji = np.reshape(moved.GetBounds(), (3, 2))[::-1].T
+    margin = 1 + (high_kji - low_kji) / _PROBES  # For a bulge between two probes.
+    starts, stops = np.clip([low_kji - margin, high_kji + margin + 1], 0, shape_kji).astype(int).tolist()
+    return tuple(map(slice, starts, stops))

@@ -70,6 +70,10 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         """A result in a few sentences."""
         raise NotImplementedError
 
+    def batchSummary(self, records: list[Record]) -> list[str]:
+        """What the module has to say of a batch, beyond how many cases were done."""
+        return []
+
     def columns(self, record: Record) -> dict[str, list[Cell]]:
         """A result as a table, by heading."""
         raise NotImplementedError
@@ -181,7 +185,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def _place(self, scan: Scan, reply: Message, wanted: Node | None, model: PathLike | None, **choices: Any) -> Node:
         """Write a prediction into `wanted`, or into a new node if that would destroy the user's work."""
         load_terminology()
-        node = wanted if self._canTake(scan, wanted) else self._newSegmentation(scan)
+        node: Node = wanted if self._canTake(scan, wanted) else self._newSegmentation(scan)
         if not node.GetSegmentation().GetNumberOfSegments():
             # In the other order the grid would be turned by the transform, and saving would resample the outline.
             node.SetAndObserveTransformNodeID(scan.volumeNode.GetTransformNodeID())

@@ -88,8 +88,8 @@ def set_up_gpu() -> None:
     """Get torch through the PyTorch extension, and the network libraries that run on it. Raises `PackagesMissing`."""
     if installed_version("torch") is not None and not _torch_is_usable():
         raise PackagesMissing(
-            f"Slicer's PyTorch ({installed_version('torch')}) is too old or built for the CPU only, and other extensions "
-            "may rely on it. Replace it in the PyTorch Utils module, then try again."
+            f"Slicer's PyTorch ({installed_version('torch')}) is too old or built for the CPU only, and other "
+            "extensions may rely on it. Replace it in the PyTorch Utils module, then try again."
         )
     question = "Download PyTorch and its network libraries, to predict on the GPU? They take up to 5 GB."
     if not slicer.util.confirmOkCancelDisplay(question, _REQUESTER):
@@ -126,7 +126,10 @@ def _install_torch() -> None:
 
 def _install(requirements: Iterable[str]) -> None:
     """Fill a new folder with what Slicer's own packages leave unmet, and only then put it in the old one's place."""
-    from slicer.packaging import pip_install
+    try:
+        from slicer.packaging import pip_install
+    except ImportError:
+        raise PackagesMissing("TendonCAD and SpineSeg need Slicer 5.12 or later.") from None
 
     target, requirements = packages_folder(), list(requirements)
     unmet = [_name(text) for text in missing(requirements)]

@@ -49,9 +49,11 @@ class RunBar:
         self._setBusy(True)
         try:
             job = self.job = start()
-        except MskcadError as error:
+        except Exception as error:
             self.fail(error)
-            return
+            if isinstance(error, MskcadError):
+                return
+            raise  # The console gets the traceback too.
         finally:
             if self.job is None:
                 self._setBusy(False)
