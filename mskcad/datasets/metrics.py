@@ -68,11 +68,16 @@ def auc(positive: NDArray[np.bool_], scores: NDArray[Any]) -> float:
     return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
-def diagnosis_scores(true: NDArray[np.int64], probabilities: NDArray[np.float64], threshold: float) -> Scores:
-    """Of two classes the second is positive. With more, each is held against the rest, and the scores are averaged."""
+def diagnosis_scores(
+    true: NDArray[np.int64], probabilities: NDArray[np.float64], threshold: float, answered: ArrayLike = True
+) -> Scores:
+    """Of two classes the second is positive. With more, each is held against the rest, and the scores are averaged.
+
+    A case that was not `answered` counts as answered wrongly.
+    """
     classes = probabilities.shape[1]
     predicted = probabilities[:, 1] >= threshold if classes == 2 else probabilities.argmax(1)
-    counts = confusion(true, predicted, classes)
+    counts = confusion(true, np.where(answered, predicted, (true + 1) % classes), classes)
     each = [
         {
             "AUC": auc(true == c, probabilities[:, c]),

@@ -36,6 +36,11 @@ class Budget:
         self._round_started, self._training_seconds = now, 0
         return max(seconds - overhead, _LEAST_TRAINING_SHARE * seconds) / 60
 
-    def count_training(self, seconds: float) -> None:
-        """Note time that went on training, which is the part of a round that can be cut short."""
+    def count_training(self, seconds: float, restored_seconds: float = 0) -> None:
+        """Note time that went on training, which is the part of a round that can be cut short.
+
+        What a checkpoint restored counts as spent, or a table's later rows would train for longer than its first.
+        """
         self._training_seconds += seconds
+        if self._deadline is not None:
+            self._deadline -= restored_seconds

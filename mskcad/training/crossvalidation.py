@@ -140,7 +140,8 @@ class CrossValidation:
         history = fit(
             *arguments, hardware=self._hardware, checkpoints=self._checkpoints, seed=self._recipe.seed, **options
         )
-        self._budget.count_training(time.monotonic() - started)
+        seconds = time.monotonic() - started
+        self._budget.count_training(seconds, max(history.seconds - seconds, 0))
         return history
 
 

@@ -1,5 +1,6 @@
 """The papers' tables: one recipe varied row by row, each row scored on the same patients."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -144,15 +145,22 @@ def run_table(
     chosen = [variants[name] for name in only or variants]
     for variant in chosen:
         check_report_folder(output / f"{table}-{variant.name}")
+        # It normalises a pooled value over the batch, and torch cannot do that with one image.
+        if variant.name == "deeplabv3" and variant.recipe.segmenter.batch_size <= hardware.processes:
+            raise InputRefused("DeepLab v3 needs two images in each process. Use fewer processes or a larger batch.")
+    output.mkdir(parents=True, exist_ok=True)
     cases = read_cases(rows, chosen[0].recipe, portion(progress, 0, 0.02))
-    if table in ("inputs", "backbones") and not class_names(cases):
-        raise InputRefused("This table compares classifiers, and the case list has no diagnoses.")
+    if table in ("inputs", "backbones"):
+        if not class_names(cases):
+            raise InputRefused("This table compares classifiers, and the case list has no diagnoses.")
+        # A pre-trained classifier fits one row only, and would favour it.
+        start = start and dataclasses.replace(start, card=replace(start.card, classifier=None))
     seen = seen_groups(cases, start.card, other_patients=other_patients) if start else set()
     rounds, method = plan_rounds(cases, recipe, seen)
     if not (rounds := [each for each in rounds if each.testing]):
         raise InputRefused("A table needs patients to test on: give at least two, and at least one fold.")
 
-    checkpoints = checkpoint_folder(output / table, recipe)
+    checkpoints = checkpoint_folder(output / table, [recipe, only])
     evaluations: dict[str, Evaluation] = {}
     lines: list[Row] = []
     for index, variant in enumerate(chosen):

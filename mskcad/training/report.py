@@ -86,7 +86,7 @@ def _case_row(result: CaseResult, evaluation: Evaluation) -> Row:
     cells = {"image": str(row.image), "patient": result.case.patient, "fold": result.fold, **result.scores}
     if evaluation.classifier and result.probabilities is not None:
         answer = decide(result.probabilities, evaluation.classifier)
-        cells |= {"diagnosis": row.diagnosis, "answer": answer.label}
+        cells |= {"diagnosis": row.diagnosis, "answer": None if result.evidence is None else answer.label}
         cells |= {f"p({name})": value for name, value in answer.probabilities.items()}
     return cells
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from mskcad.datasets.folds import assign_folds, assign_shares
 from mskcad.datasets.labelled import LabelledCase
+from mskcad.errors import InputRefused
 from mskcad.training.recipe import Recipe
 
 HOLD_OUT_FOLDS = 5
@@ -37,6 +38,12 @@ def plan_rounds(cases: list[LabelledCase], recipe: Recipe, seen: set[str]) -> tu
     """
     fresh, always = [c for c in cases if c.group not in seen], [c for c in cases if c.group in seen]
     patients = [case.group for case in fresh]
+    needed = len(recipe.split or ()) if recipe.folds is None else recipe.folds
+    if seen and needed > max(len(set(patients)), 1):
+        raise InputRefused(
+            f"Scoring needs {needed} new patients, and the starting model was trained on all but {len(set(patients))}. "
+            "Give --folds 1, or --other-patients if the list only reuses their IDs for other people."
+        )
 
     def where(chosen: NDArray[np.bool_]) -> list[LabelledCase]:
         return [case for case, wanted in zip(fresh, chosen, strict=True) if wanted]

@@ -15,7 +15,7 @@ from mskcad.datasets.case_list import CaseRow
 from mskcad.datasets.checking import FEWEST_OF_A_CLASS, class_names, load_cases
 from mskcad.datasets.identity import patient_hash
 from mskcad.datasets.labelled import LabelledCase
-from mskcad.models.card import ModelCard, Score
+from mskcad.models.card import ModelCard
 from mskcad.models.folder import Model
 from mskcad.models.runtime import Device
 from mskcad.progress import Progress, portion, silent
@@ -27,6 +27,7 @@ from mskcad.training.recipe import Recipe
 from mskcad.training.report import check_report_folder, report_files, write_report
 from mskcad.training.rounds import plan_rounds
 from mskcad.training.saving import check_destination, save_model
+from mskcad.training.starting import RECIPE_FILE
 from mskcad.training.summary import DIAGNOSIS, Evaluation
 
 
@@ -112,10 +113,10 @@ def train_model(
             "their IDs for other people, add --other-patients."
         )
     evaluation = validation.evaluation(method, notes)
-    caveat = " ".join(filter(None, [card.caveat, _doubt(evaluation.scores)])) or None
+    caveat = " ".join(filter(None, [card.caveat, _doubt(evaluation)])) or None
     card = replace(trained.card, scores=evaluation.scores, caveat=caveat)
     extras = report_files(card, evaluation, with_cases=False)
-    extras["recipe.json"] = msgspec.json.format(msgspec.json.encode(recipe))
+    extras[RECIPE_FILE] = msgspec.json.format(msgspec.json.encode(recipe))
     model = save_model(output, card, trained.networks, extras=extras)
     report = write_report(report_folder, card, evaluation)
     remove_checkpoints(checkpoints)
@@ -163,11 +164,16 @@ def describe(
     )
 
 
-def _doubt(scores: Sequence[Score]) -> str | None:
+def _doubt(evaluation: Evaluation) -> str | None:
     """What every result of a weak or untested model should say."""
-    if not scores:
+    if not evaluation.scores:
         return "It has not been scored on unseen patients."
-    for score in scores:
+    # A few patients are often ranked rightly by luck, and then so is every resample of them.
+    for name in evaluation.classifier.classes if evaluation.classifier else ():
+        tested = len({each.case.group for each in evaluation.diagnosed if each.case.row.diagnosis == name})
+        if tested < FEWEST_OF_A_CLASS:
+            return f"Its diagnoses were not shown to beat chance ({name!r} was tested on {tested} {evaluation.unit})."
+    for score in evaluation.scores:
         if score.metric == DIAGNOSIS + "AUC" and (score.interval is None or score.interval[0] <= 0.5):
             return f"Its diagnoses were not shown to beat chance (AUC {score.value:.2f}, {score.n} {score.unit})."
     return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from mskcad.errors import InputRefused
@@ -15,6 +16,8 @@ from mskcad.networks.classifier import Classifier
 from mskcad.training.loop import new_network
 from mskcad.training.recipe import Recipe, load_recipe, recipe_names
 from mskcad.training.saving import load_network
+
+RECIPE_FILE = "recipe.json"
 
 
 def open_start(name: str | None, task: Task) -> Model | None:
@@ -34,9 +37,21 @@ def choose_recipe(
     if start is None:
         return load_recipe(name or "default", task, changes)
     recipe = load_recipe(name or _recipe_for(start.card.segmenter.network, task), task, changes)
-    if name is None and start.card.classifier is None:
-        recipe = replace(recipe, classifier=load_recipe("default", task, changes).classifier)
+    if name is None:
+        classifier = start.card.classifier
+        if classifier is None or classifier.network.settings.get("region_backbones"):
+            recipe = replace(recipe, classifier=load_recipe("default", task, changes).classifier)
+        recipe = _with_augmentation_for(start, recipe)
     return _with_networks_of(start, recipe)
+
+
+def _with_augmentation_for(start: Model, recipe: Recipe) -> Recipe:
+    """Crops and noise are in the input's units, so a model that reads another kind of input keeps its own."""
+    ours, theirs = recipe.preprocessing, start.card.segmenter.preprocessing
+    if (ours.field, ours.intensity) == (theirs.field, theirs.intensity) or RECIPE_FILE not in start.card.files:
+        return recipe
+    own = msgspec.json.decode((start.folder / RECIPE_FILE).read_bytes(), type=Recipe)
+    return replace(recipe, segmenter=replace(recipe.segmenter, augmentation=own.segmenter.augmentation))
 
 
 def _with_networks_of(start: Model, recipe: Recipe) -> Recipe:

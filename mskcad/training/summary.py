@@ -73,10 +73,11 @@ class Evaluation:
     def _diagnosis_scores(self, card: ClassifierCard) -> list[Score]:
         true, probabilities = self.diagnoses()
         answers = np.array([decide(each, card).label for each in probabilities])
-        sure, right = answers != UNSURE, answers == np.array(card.classes)[true]
+        answered = np.array([each.evidence is not None for each in self.diagnosed])
+        sure, right = answered & (answers != UNSURE), answers == np.array(card.classes)[true]
 
         def score(chosen: NDArray[np.intp]) -> metrics.Scores:
-            scores = metrics.diagnosis_scores(true[chosen], probabilities[chosen], card.threshold)
+            scores = metrics.diagnosis_scores(true[chosen], probabilities[chosen], card.threshold, answered[chosen])
             scores["share unsure"] = 1 - sure[chosen].mean()
             scores["ACC when sure"] = metrics.mean_of_known(right[chosen][sure[chosen]])
             return {DIAGNOSIS + name: value for name, value in scores.items()}
