@@ -153,6 +153,6 @@ def run_script(command: Callable[..., None]) -> None:
     app.command()(command)
     try:
         app()
-    except MskcadError as error:
+    except (MskcadError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, MskcadError) else 1)

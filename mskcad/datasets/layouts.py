@@ -28,6 +28,6 @@ def _uns_rows(folder: Path) -> list[CaseRow]:
 
 
 def _paired_rows(folder: Path, label: int | None) -> list[CaseRow]:
-    masks = {path.stem: path for path in (folder / "masks").glob("[!.]*")}
+    masks = {path.stem.removesuffix(".seg"): path for path in (folder / "masks").glob("[!.]*")}
     images = (path for path in sorted((folder / "images").glob("[!.]*")) if path.name.casefold() != "thumbs.db")
     return [CaseRow(path, masks.get(path.stem, folder / "masks" / path.name), label=label) for path in images]

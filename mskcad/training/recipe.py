@@ -158,12 +158,23 @@ def recipe_names(task: Task | None = None) -> list[str]:
 def load_recipe(name: str | Path, task: Task | None = None, changes: Mapping[str, Any] | None = None) -> Recipe:
     """Read a TOML file or a shipped recipe, and lay `changes` over it. With a task, "paper" means "<task>-paper"."""
     try:
-        recipe = msgspec.convert(_merged(_read(str(name), task, Path(), ()), changes or {}), Recipe)
+        table = _merged(_read(str(name), task, Path(), ()), changes or {})
+        recipe = msgspec.convert(table, Recipe)
+        _check_spelling(table, recipe)
     except msgspec.ValidationError as error:
         raise InputRefused(f"The recipe {name} is wrong: {error}") from error
     if task not in (None, recipe.task):
         raise InputRefused(f"The recipe {name} is for the {recipe.task}, not the {task}.")
     return recipe
+
+
+def _check_spelling(table: Mapping[str, Any], parsed: Struct) -> None:
+    """The parts that a recipe shares with a model's card let unknown keys pass."""
+    for key, value in table.items():
+        if key not in parsed.__struct_fields__:
+            raise msgspec.ValidationError(f"{type(parsed).__name__} has no setting `{key}`")
+        if isinstance(value, Mapping) and isinstance(part := getattr(parsed, key), Struct):
+            _check_spelling(value, part)
 
 
 def _read(name: str, task: Task | None, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
