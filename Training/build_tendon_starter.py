@@ -29,7 +29,7 @@ from mskcad.training.saving import check_destination, save_model
 from mskcad.training.sources import Batch, Simulated
 
 VIEW_CHECK = NetworkCard(name="view-check")
-VIEW_CHECK_SHARE_OF_TIME = 0.15
+VIEW_CHECK_SHARE_OF_TIME = 0.1
 GPU_BATCH_SIZE = 96
 
 CREDITS = (
@@ -82,6 +82,7 @@ def train(scans: RealScans, folder: Path, recipe: Recipe, minutes: float, worker
     for name, each in (("Segmenter", history), ("Shoulder check", view_history)):
         print(f"{name}: {each.steps} steps in {each.seconds:.0f} s on {hardware}; last loss {each.loss[-1][1]:.4f}")
 
+    minutes = round((history.seconds + view_history.seconds) / 60)
     card = ModelCard(
         name="tendon-starter",
         task="tendon",

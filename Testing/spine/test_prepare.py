@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from mskcad.datasets.spine_slices import at_one_mm
+from mskcad.datasets.spine_slices import at_one_mm, labelled_tiles
 from mskcad.images.volume import Volume
+from mskcad.models.card import Preprocessing
 from mskcad.spine.labels import BODY, CANAL, SAC
 from mskcad.spine.prepare import AIR_HU, AxialStack, Window, likeliest_class
 
@@ -75,6 +76,13 @@ def test_one_mm_labels_stay_in_place(pixel_y, pixel_x):
 def test_padding_and_what_lies_beyond_the_slice_are_air():
     stack = AxialStack(Volume(np.full((1, 20, 20), -3024, np.int16), np.eye(4)))
     assert np.allclose(stack.sample(Window.around(0, (0, 0), (32, 32), 1.0)), AIR_HU)
+
+
+def test_an_oblong_windowed_picture_is_padded_with_black():
+    picture = Volume(np.full((1, 16, 32), 200, np.uint8), np.eye(4))
+    preprocessing = Preprocessing(field="whole", size_yx=(32, 32), intensity="grey")
+    (image,), _ = labelled_tiles(picture, picture.with_array(picture.array_kji // 200), preprocessing)
+    assert image[:, 0].tolist() == [0] * 8 + [200] * 16 + [0] * 8
 
 
 def test_doubt_between_canal_and_sac_opens_no_hole():

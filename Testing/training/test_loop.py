@@ -144,7 +144,7 @@ for attempt in ("trained", "resumed"):
     tiles = Tiles(*blob_arrays())
     history = fit(network, tiles, recipe.segmenter, minutes=9, hardware=hardware, checkpoints=checkpoints)
     assert history.loss[-1][1] < history.loss[0][1] / 2
-    weights = plain_tensors(dict(network.named_parameters()))
+    weights = plain_tensors(network.state_dict())
     safetensors.torch.save_file(weights, folder / f"{attempt}-{hardware.rank}.safetensors")
 """
 

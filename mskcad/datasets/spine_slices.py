@@ -42,7 +42,7 @@ def labelled_tiles(ct: Volume, labels: Volume, preprocessing: Preprocessing) -> 
     """
     if ct.array_kji.shape != labels.array_kji.shape:
         raise InputRefused(f"The labels have size {labels.array_kji.shape[::-1]}, the scan {ct.array_kji.shape[::-1]}.")
-    stack, label_stack = AxialStack(ct), AxialStack(ct.with_array(labels.array_kji))
+    stack, label_stack = AxialStack(ct, preprocessing.intensity), AxialStack(ct.with_array(labels.array_kji))
     outlined = np.isin(label_stack.array_zyx, (CANAL, SAC, CANAL_OR_SAC, BODY))
     indices = np.flatnonzero(outlined.any(axis=(1, 2))).tolist()
     if not indices:

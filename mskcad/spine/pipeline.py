@@ -49,7 +49,7 @@ class SpinePipeline:
 
     def segment(self, volume: Volume, progress: Progress = silent) -> SpineSegmentation:
         """Raises `InputRefused` for a wrong kind of image, or a scan with no spine."""
-        stack = AxialStack(volume)
+        stack = AxialStack(volume, self._preprocessing.intensity)
         check_scan(stack, volume.modality, self._preprocessing)
         progress(0, "Finding the spine")
         windows = self._windows(stack, progress)

@@ -1,7 +1,7 @@
 """From a scan to the network's input and back. Training and prediction both go through here."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,8 @@ class AxialStack:
     angled to a disc as it was scanned, and makes the result the same for all 48 ways to store a scan.
     """
 
-    def __init__(self, volume: Volume) -> None:
+    def __init__(self, volume: Volume, intensity: Literal["hu", "grey"] = "hu") -> None:
+        self._air = AIR_HU if intensity == "hu" else 0
         steps_lps = volume.ijk_to_lps[:3, 2::-1].T
         normals = np.linalg.inv(steps_lps).T
         cosines = np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)
@@ -68,7 +69,7 @@ class AxialStack:
 
     def sample(self, window: Window) -> NDArray[np.float32]:
         """The window's values, with air beyond the slice's edge."""
-        patch, box = self._patch(window, AIR_HU)
+        patch, box = self._patch(window, self._air)
         return _resample(patch.clip(AIR_HU, _DENSEST_HU), box, window.size_yx)
 
     def sample_labels(self, window: Window, outside: int = 0) -> NDArray[np.uint8]:

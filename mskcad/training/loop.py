@@ -139,6 +139,9 @@ def fit(
 
     network.load_state_dict(average, strict=False)
     network.eval()
+    # Batch statistics differ between processes, which must all draw the same conclusions from the network.
+    for buffer in network.buffers() if hardware.processes > 1 else ():
+        torch.distributed.broadcast(buffer, 0)
     return history
 
 
