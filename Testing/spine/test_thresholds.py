@@ -58,7 +58,15 @@ def test_built_in_sets_bear_their_file_names():
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("canal_ap_mm", "ap", "measure"), ("= 12", "= -12", "below"), ("source", "sorce", "sorce"), ("]]", "]", "line")],
+    [
+        ("canal_ap_mm", "ap", "measure"),
+        ("= 12", "= -12", "below"),
+        ("source", "sorce", "sorce"),
+        ("]]", "]", "line"),
+        ('at = "disc"', 'at = "disc"\nlevels = ["L1-L5"]', "L1-L5 is not a lumbar disc"),
+        ('at = "disc"', 'at = "disc"\nlevels = ["L4"]', "L4 is not a lumbar disc"),
+        ("sac_area_mm2", "canal_body_ratio", "pedicles only"),
+    ],
 )
 def test_a_faulty_set_is_refused_with_the_cause(tmp_path, old, new, cause):
     (tmp_path / "mine.toml").write_text(STANDARD.replace(old, new), encoding="utf-8")

@@ -17,8 +17,11 @@ Text = Annotated[str, Meta(min_length=1)]
 Measure = Literal[
     "canal_area_mm2", "canal_ap_mm", "canal_transverse_mm", "sac_area_mm2", "sac_ap_mm", "canal_body_ratio"
 ]
-LumbarLevel = Annotated[str, Meta(pattern=r"^(L[1-6]|T12-L1|L[1-5]-L[2-6]|L[4-6]-S1)$")]
 
+_LUMBAR_LEVELS = {
+    "pedicle": ("L1", "L2", "L3", "L4", "L5", "L6"),
+    "disc": ("T12-L1", "L1-L2", "L2-L3", "L3-L4", "L4-L5", "L5-L6", "L4-S1", "L5-S1", "L6-S1"),
+}
 _WORDS = {
     "canal_area_mm2": ("canal area", " mm²"),
     "canal_ap_mm": ("canal AP", " mm"),
@@ -38,7 +41,15 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     below: Annotated[dict[Text, Annotated[float, Meta(gt=0, lt=1e6)]], Meta(min_length=1)]
     source: Text
     # Empty for every lumbar level.
-    levels: tuple[LumbarLevel, ...] = ()
+    levels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A rule that can never apply would read as a spine with no narrowing.
+        known = _LUMBAR_LEVELS[self.at]
+        if unknown := [name for name in self.levels if name not in known]:
+            raise ValueError(f"{unknown[0]} is not a lumbar {self.at} level; list each of {', '.join(known)} you mean")
+        if (self.measure, self.at) == ("canal_body_ratio", "disc"):
+            raise ValueError("canal_body_ratio is measured at pedicles only")
 
     def judge(self, value: float, *, known_lumbar: bool) -> Finding:
         crossed = sorted((limit, grade) for grade, limit in self.below.items() if value < limit)
