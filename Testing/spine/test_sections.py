@@ -111,6 +111,23 @@ def test_a_structure_that_is_not_outlined_has_no_numbers(labels, dropped, become
     assert {name for name in MEASURES if getattr(level, name) is None} == unknown
 
 
+@pytest.mark.parametrize(("slices", "canal_ap_mm"), [(4, 12), (12, None)])
+def test_a_sac_stands_for_the_canal_only_where_it_fills_it_briefly(labels, slices, canal_ap_mm):
+    array = labels.array_kji.copy()
+    stretch = array[29 - slices // 2 : 29 + slices // 2]
+    stretch[stretch == CANAL] = 0
+    level = measure_spine(labels.with_array(array)).levels[2]
+    assert (level.canal_ap_mm, level.sac_ap_mm) == pytest.approx((canal_ap_mm, 12), abs=0.5)
+
+
+def test_a_bite_out_of_a_body_gives_no_ratio(labels):
+    array = labels.array_kji.copy()
+    array[28:32, :30] = 0
+    level = measure_spine(labels.with_array(array)).levels[2]
+    assert (level.name, level.body_ap_mm, level.canal_body_ratio) == ("V2", None, None)
+    assert "body_ap_mm" not in level.calipers_lps_mm
+
+
 def test_labels_without_a_canal_are_refused(labels):
     for array in (labels.array_kji * (labels.array_kji == BODY), np.zeros_like(labels.array_kji)):
         with pytest.raises(InputRefused, match="neither a spinal canal nor a dural sac"):

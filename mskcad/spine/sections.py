@@ -12,6 +12,8 @@ from mskcad.spine.planes import Floats, Grid, Mask, Planes, is_any, steps
 
 _PLANES_AT_ONCE = 16
 _REACH_MM = 30.0
+# The sac can fill the canal for this long, at a pedicle or a bulge.
+_FILLED_MM = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,8 @@ class Shapes:
 def cut_canal(labels: Volume, line: Centreline, planes: Planes, *, step_mm: float) -> tuple[Shapes, Shapes]:
     """The whole canal and the dural sac, read on a grid of `step_mm`."""
     canal, sac = Shapes.missing(len(planes)), Shapes.missing(len(planes))
-    # A sac that is outlined alone says nothing about the canal around it.
     structures: list[tuple[Shapes, tuple[int, ...], Mask]] = []
-    structures += [(canal, WHOLE_CANAL, line.slices_with_canal)] if line.slices_with_rim.any() else []
+    structures += [(canal, WHOLE_CANAL, _slices_with_wall(line))] if line.slices_with_rim.any() else []
     structures += [(sac, (SAC,), line.slices_with_sac)] if line.slices_with_sac.any() else []
     coarse_mm = steps(-_REACH_MM, _REACH_MM, 2)
     margin_mm = 2 + max(_voxel_mm(labels, line), line.slice_mm / 2)
@@ -80,6 +81,13 @@ def cut_body(labels: Volume, line: Centreline, planes: Planes, wanted: Mask) -> 
         share = _largest_piece(grid.share_of((BODY,), line.axis, drift_kji[rows]))
         body.fill(rows, _shapes(share, posterior_mm, left_mm, _voxel_mm(labels, line)), _is_whole(share, grid))
     return body
+
+
+def _slices_with_wall(line: Centreline) -> Mask:
+    """Where the canal itself is outlined. A long stretch of sac alone says nothing about the canal around it."""
+    stretches, _ = ndimage.label(line.slices_with_canal & ~line.slices_with_rim)
+    is_long = np.bincount(stretches) * line.slice_mm > _FILLED_MM
+    return line.slices_with_rim | (line.slices_with_canal & ~is_long[stretches])
 
 
 def _voxel_mm(labels: Volume, line: Centreline) -> float:
