@@ -7,9 +7,14 @@ from images.dicom_writers import region, save, ultrasound
 from msgspec import structs
 
 from mskcad.cohort import report
+from mskcad.cohort.output import Results
+from mskcad.cohort.result import Result
 from mskcad.cohort.run import run_cohort
 from mskcad.cohort.settings import Settings
+from mskcad.cohort.table import results_table
 from mskcad.images.writing import write_labels
+from mskcad.spine.results import Level, SpineMeasurements
+from mskcad.spine.thresholds import load_thresholds
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such file names")
@@ -55,3 +60,33 @@ def test_a_narrow_spine_shows_its_grade_and_the_source(tmp_path, out, spine_mode
     assert f"Developmental: {finding.text}" in page.text_of("div")
     assert finding.source in page.text_of("p")
     assert (rows(out)[0]["developmental"], rows(out)[1]["degenerative"]) == (finding.text, "")
+
+
+@pytest.fixture
+def spines(tmp_path):
+    """A starter's results: one with a canal just under a limit, and one with no levels."""
+    axes = dict.fromkeys(("position_lps_mm", "left_lps", "posterior_lps", "superior_lps"), (0, 0, 0))
+    level = Level(name="V1", kind="pedicle", distance_mm=0, tilt_deg=0, canal_ap_mm=11.98, sac_area_mm2=80.5, **axes)
+    level = structs.replace(level, findings=tuple(load_thresholds().findings(level, lumbar=None, grade_sac=False)))
+    results = {
+        case: Result(
+            task="spine",
+            case=case,
+            model_sha256="0",
+            measurements=SpineMeasurements(levels=levels, naming="sacrum", narrowest_sac=level, thresholds="standard"),
+        )
+        for case, levels in (("a", (level,)), ("b", ()))
+    }
+    return Results(tmp_path, list(results), results, 0)
+
+
+def test_the_list_says_what_was_not_graded_and_no_figure_is_rounded_up_to_its_limit(spines, tmp_path):
+    (tmp_path / "report.html").write_bytes(report.report_bytes(spines))
+    texts = Page(tmp_path / "report.html").text_of("td", "div", "span")
+    assert {"V1 (if lumbar)", "sac not graded", "not graded", "11.98"} <= set(texts)
+
+
+def test_the_table_has_the_narrowest_place_even_without_levels(spines, tmp_path):
+    (tmp_path / "results.csv").write_bytes(results_table(spines))
+    cells = [(row["level"], row["narrowest_sac_mm2"], row["sac_graded"]) for row in rows(tmp_path)]
+    assert cells == [("V1", "80.5", "False"), ("", "80.5", "False")]

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 _LEADING_COLUMNS = {
     "spine": (
         *("level", "kind", *MEASURES, "developmental", "degenerative", "level_flags"),
-        *("position_l_mm", "position_p_mm", "position_s_mm", "tilt_deg", "naming", "thresholds"),
+        *("position_l_mm", "position_p_mm", "position_s_mm", "tilt_deg", "naming", "thresholds", "sac_graded"),
+        *("narrowest_canal_mm2", "narrowest_canal_near", "narrowest_sac_mm2", "narrowest_sac_near"),
     ),
     "tendon": (
         *("frame", "pane", "thickness_mm", "max_thickness_mm", "visible_area_mm2"),
@@ -42,6 +43,13 @@ def result_rows(result: Result) -> list[Row]:
 
 
 def _level_rows(spine: SpineMeasurements) -> Iterator[Row]:
+    whole: dict[str, object] = {"naming": spine.naming, "thresholds": spine.thresholds, "sac_graded": spine.sac_graded}
+    for part, section in (("canal", spine.narrowest_canal), ("sac", spine.narrowest_sac)):
+        if section:
+            whole[f"narrowest_{part}_mm2"] = getattr(section, f"{part}_area_mm2")
+            whole[f"narrowest_{part}_near"] = section.name
+    if not spine.levels:
+        yield whole
     for level in spine.levels:
         yield {
             "level": level.name,
@@ -54,8 +62,7 @@ def _level_rows(spine: SpineMeasurements) -> Iterator[Row]:
             "level_flags": _listed(level.flags),
             **{f"position_{axis}_mm": value for axis, value in zip("lps", level.position_lps_mm, strict=True)},
             "tilt_deg": level.tilt_deg,
-            "naming": spine.naming,
-            "thresholds": spine.thresholds,
+            **whole,
         }
 
 
