@@ -119,6 +119,8 @@ def test_the_report_reads_back_with_the_same_numbers(spine, tmp_path):
         assert values_in(groups[f"{level.name} dural sac"])["Area"] == level.sac_area_mm2
     assert {"Learned from rules.", "A doubt."} <= {one.value for one in report.iterall() if one.keyword == "TextValue"}
     assert [pydicom.dcmread(path).PatientName for path in paths] == ["Müller^Jörg"] * 2
+    segments = pydicom.dcmread(paths[0]).SegmentSequence
+    assert [segment.SegmentDescription for segment in segments] == ["Learned from rules. A doubt."] * 3
     assert report.StudyInstanceUID == slices[0].StudyInstanceUID
 
     dcmqi("tid1500reader", inputDICOM=paths[1], outputMetadata=tmp_path / "report.json")

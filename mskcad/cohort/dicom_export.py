@@ -66,12 +66,15 @@ def export_dicom(source: Source, labels: NDArray[np.uint8], result: Result, fold
     else:
         structures, groups = [_TENDON], list(_tendon_groups(result.measurements))
     headers, model = source_headers(source), result.model or "mskcad"
+    notes = [result.caveat] if result.caveat else []
+    cautions = [*notes, *result.flag_meanings.values()]
     with hushed():
         try:
-            segmentation = make_segmentation(source, headers, labels, structures, model=model, edited=result.edited)
+            segmentation = make_segmentation(
+                source, headers, labels, structures, model=model, edited=result.edited, notes=cautions
+            )
             objects: dict[str, Dataset] = {SEG_FILE: segmentation}
             if groups:
-                notes = [result.caveat] if result.caveat else []
                 flags = [Flag(code, meaning) for code, meaning in result.flag_meanings.items()]
                 report = make_report(headers, segmentation, groups, model=model, notes=notes, flags=flags)
                 objects[SR_FILE] = report

@@ -90,6 +90,7 @@ def make_segmentation(
     *,
     model: str,
     edited: bool = False,
+    notes: Sequence[str] = (),
 ) -> hd.seg.Segmentation:
     """`labels_kji` is on the grid that reading `source` gave, and its value n stands for `structures[n - 1]`."""
     if source.frames:
@@ -112,6 +113,8 @@ def make_segmentation(
         )
         for number, structure in enumerate(structures, start=1)
     ]
+    for description in descriptions if notes else ():
+        description.SegmentDescription = " ".join(notes).encode()[:1024].decode(errors="ignore")
     segmentation = hd.seg.Segmentation(
         source_images=images,
         pixel_array=pixels,
