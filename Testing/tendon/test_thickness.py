@@ -45,6 +45,21 @@ def test_the_profile_follows_a_taper_and_the_site_caliper_stands_where_asked():
     assert np.mean(result.site.ends_xy, axis=0) == pytest.approx((301, 60), abs=3)
 
 
+def test_a_site_near_a_cut_end_or_in_a_tip_has_the_thickness_there():
+    y, x = np.mgrid[:120, :600]
+    bar, wedge = (np.abs(y - 59.5) < 20) & (x >= 50) & (x < 550), np.abs(y - 60.2) < 0.06 * x
+    for column in range(52, 78, 3):
+        assert measured(bar, site=Site(point_xy=(column, 60))).site.length_px == pytest.approx(40, abs=1)
+    assert measured(wedge, site=Site(point_xy=(50, 60))).site.length_px == pytest.approx(6, abs=1)
+
+
+def test_the_profile_is_of_the_piece_of_most_area_and_a_site_is_of_its_own_piece():
+    mask = np.zeros((200, 600), bool)
+    mask[80:150, 20:200] = mask[80:100, 230:580] = True
+    result = measured(mask, site=Site(point_xy=(400, 90)))
+    assert (result.median.length_px, result.site.length_px) == pytest.approx((70, 20), abs=0.5)
+
+
 def test_a_caliper_with_two_ends_is_measured_as_drawn():
     result = measured(arc_band(30, 500), (0.1, 0.2), site=Site(point_xy=(100, 140), other_end_xy=(130, 160)))
     assert (result.site.ends_xy, result.site.length_mm) == (((100, 140), (130, 160)), 5.0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from mskcad.images.ultrasound import Ultrasound
 from mskcad.tendon.results import Caliper, Echo, NormComparison, Point, Profile, Site, TendonMeasurements
@@ -34,19 +35,14 @@ def measure_tendon(
     site: Site | None = None,
     with_norms: bool = False,
 ) -> TendonMeasurements:
-    """Measure a mask that is not empty. Thickness is that of its largest piece.
+    """Measure a mask that is not empty. The profile is that of its largest piece.
 
     Norms hold at a protocol site only, so `with_norms` has no effect without a `site` and a scale.
     """
-    walls = Walls(mask_yx, pixel_xy_mm or (1.0, 1.0))
-    ends_xy = walls.profile()
-    by_length = np.argsort(_lengths(ends_xy, pixel_xy_mm or (1.0, 1.0)), kind="stable")
-    at_site = None
-    if site is not None:
-        free = site.other_end_xy is not None
-        at_site = _caliper(
-            np.array([site.point_xy, site.other_end_xy]) if free else walls.across(site.point_xy), pixel_xy_mm
-        )
+    pixel_xy = pixel_xy_mm or (1.0, 1.0)
+    ends_xy = Walls(mask_yx, pixel_xy).profile()
+    by_length = np.argsort(_lengths(ends_xy, pixel_xy), kind="stable")
+    at_site = _caliper(_site_ends(mask_yx, pixel_xy, site), pixel_xy_mm) if site else None
     area_px = int(np.count_nonzero(mask_yx))
     return TendonMeasurements(
         median=_caliper(ends_xy[by_length[len(by_length) // 2]], pixel_xy_mm),
@@ -58,6 +54,14 @@ def measure_tendon(
         echo=_echo(frame_yx[mask_yx]),
         profile=_profile(ends_xy, pixel_xy_mm),
     )
+
+
+def _site_ends(mask_yx: NDArray[np.bool_], pixel_xy: Point, site: Site) -> NDArray[np.float64]:
+    if site.other_end_xy is not None:
+        return np.array([site.point_xy, site.other_end_xy])
+    pieces, _ = ndimage.label(mask_yx)
+    (piece,) = ndimage.map_coordinates(pieces, np.reshape(site.point_xy[::-1], (2, 1)), order=0, mode="nearest")
+    return Walls(pieces == piece if piece else mask_yx, pixel_xy).across(site.point_xy)
 
 
 def _lengths(ends_xy: NDArray[np.float64], pixel_xy: Point) -> NDArray[np.float64]:

@@ -6,6 +6,8 @@ from PIL import Image
 from scipy import ndimage
 from skimage.measure import find_contours
 
+from mskcad.images.pieces import largest_piece
+
 STATIONS = 48
 WALL_POINTS = 800
 # Seen from the middle, two walls face each other if they lie over 120 degrees apart.
@@ -26,7 +28,7 @@ def _contour(mask_yx: NDArray[np.bool_]) -> NDArray[np.float64]:
 
 
 class Walls:
-    """The edge of a mask that is not empty. Points go in and out as (column, row) of pixel centres.
+    """The edge of the largest piece of a mask that is not empty. Points are (column, row) of pixel centres.
 
     `pixel_xy` need only have the right proportions: it decides what "across" means when pixels are not square.
 
@@ -37,7 +39,8 @@ class Walls:
 
     def __init__(self, mask_yx: NDArray[np.bool_], pixel_xy: tuple[float, float] = (1.0, 1.0)) -> None:
         rows, columns = ndimage.find_objects(mask_yx.view(np.uint8))[0]
-        self._mask = mask_yx[rows, columns]
+        self._mask = largest_piece(mask_yx[rows, columns])
+        self._filled = np.flatnonzero(self._mask.any(axis=0))
         self._corner_xy = np.array([columns.start, rows.start])
         self._scale_xy = np.array(pixel_xy) / min(pixel_xy)
         contour_xy = _contour(self._mask)
@@ -51,7 +54,8 @@ class Walls:
 
     def profile(self) -> NDArray[np.float64]:
         """Calipers from left to right, of shape (n, 2 ends, 2). There is always at least one."""
-        middles = self._middles()
+        stations = ((np.arange(STATIONS) + 0.5) / STATIONS * len(self._filled)).astype(int)
+        middles = self._middles(np.unique(self._filled[stations]))
         ends, sound = self._calipers(middles)
         if not sound.any():
             sound[np.argmax(self._distances(middles).min(axis=1))] = True
@@ -70,14 +74,16 @@ class Walls:
         misses = point - (starts + share[:, None] * spans)
         nearest = np.argmin(np.linalg.norm(misses, axis=1))
         middle = (starts[nearest] + ends[nearest]) / 2
-        if np.linalg.norm(misses[nearest]) < self._mask.shape[1] * self._scale_xy[0] / STATIONS:
-            middle = middle + misses[nearest]
-        return self._to_pixels(self._calipers(middle[None])[0])[0]
+        wanted = middle + misses[nearest]
+        if np.linalg.norm(misses[nearest]) * STATIONS > len(self._filled) * self._scale_xy[0]:
+            column = np.clip(round(point[0] / self._scale_xy[0]), self._filled[0], self._filled[-1])
+            (wanted,) = self._middles(np.array([column]))
+        calipers, sound = self._calipers(np.array([wanted, middle]))
+        # Close to a cut end, the nearest wall is the cut, and only the profile's caliper crosses the tendon.
+        return self._to_pixels(calipers)[0 if sound[0] else 1]
 
-    def _middles(self) -> NDArray[np.float64]:
-        """In evenly spread columns, the point inside that is farthest from the edge."""
-        filled = np.flatnonzero(self._mask.any(axis=0))
-        columns = np.unique(filled[((np.arange(STATIONS) + 0.5) / STATIONS * len(filled)).astype(int)])
+    def _middles(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+        """In each column, the point inside that is farthest from the edge."""
         depth = np.cumsum(self._mask[:, columns], axis=0)
         shares = np.linspace(0.2, 0.8, 7)
         rows = np.stack([np.argmax(depth > share * depth[-1], axis=0) for share in shares], axis=1)
