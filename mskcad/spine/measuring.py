@@ -106,11 +106,11 @@ def _measure_sites(labels: Volume, line: Centreline, sites: list[Site]) -> list[
     planes = line.planes.at([site.distance_mm for site in sites])
     canal, sac = cut_canal(labels, line, planes, step_mm=_SECTION_GRID_MM)
     at_pedicle = np.array([site.kind == "pedicle" for site in sites], bool)
-    body, waist = (
-        cut_body(labels, line, each, at_pedicle) for each in (planes, line.planes.at(planes.distance_mm + 8))
-    )
-    # No body is so much shallower than its waist, just below: the plane runs through a bite out of the outline.
-    body.ap_ends_mm[body.ap_mm < 0.75 * waist.ap_mm] = np.nan
+    body = cut_body(labels, line, planes, at_pedicle)
+    for below_mm in (6, 12):
+        lower = cut_body(labels, line, line.planes.at(planes.distance_mm + below_mm), at_pedicle)
+        # No body is so much shallower than its own lower half: the plane runs through a bite out of the outline.
+        body.ap_ends_mm[body.ap_mm < 0.75 * lower.ap_mm] = np.nan
     diameters = {
         "canal_ap_mm": (canal.ap_mm, canal.ap_ends_mm),
         "canal_transverse_mm": (canal.transverse_mm, canal.transverse_ends_mm),
