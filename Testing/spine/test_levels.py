@@ -63,6 +63,13 @@ def test_no_name_is_wrong_wherever_the_scan_or_the_outline_ends(lumbar, with_ct,
         assert found[0] == "V1" or found == NAMES[: len(found)]
 
 
+def test_a_small_thoracic_canal_is_not_the_narrowest_place_of_a_lumbar_spine():
+    scan = SpinePhantom(vertebrae=4, narrow_disc=0).scan(VOXELS)
+    assert measure(scan, "L4").narrowest_canal.name == "L1-L2"
+    assert measure(scan, "L1").narrowest_canal.name in ("T12", "T12-L1", "L1")
+    assert measure(scan, "T9").narrowest_canal.name == "T6-T7"
+
+
 def test_without_the_sacrum_levels_are_numbered(no_sacrum):
     measured = measure(no_sacrum)
     assert names(measured) == ["V1", "V1-V2", "V2", "V2-V3", "V3"]

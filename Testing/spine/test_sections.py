@@ -81,6 +81,10 @@ def test_calipers_end_on_the_walls_in_any_pose_and_on_a_tilted_gantry(tilt, lean
     assert np.allclose(level.superior_lps, phantom.to_lps(0) / np.linalg.norm(phantom.to_lps(0)), atol=0.03)
 
 
+def test_pixels_too_coarse_for_that_accuracy_are_flagged(labels):
+    assert codes(measure_spine(THREE.scan((2, 2, 2))[1])) - codes(measure_spine(labels)) == {"coarse_pixels"}
+
+
 def test_all_48_voxel_orders_agree():
     labels = replace(THREE, vertebrae=2, tilt_deg=15).scan((1, 1, 3))[1]
     expected = measure_spine(labels).levels

@@ -8,7 +8,7 @@ from mskcad.flags import Flag
 from mskcad.images.volume import Volume
 from mskcad.spine.centreline import Centreline
 from mskcad.spine.planes import Planes, steps
-from mskcad.spine.sections import Shapes
+from mskcad.spine.sections import Shapes, pixel_size_mm
 
 NO_SCALE = Flag("no_scale", "The picture has no scale, so nothing was measured. Give its pixel size to measure it.")
 METAL = Flag("metal", "Metal or cement lies near the canal. Its streaks can spoil the outline at the flagged levels.")
@@ -20,6 +20,9 @@ SHORT_STACK = Flag(
     "overstates it if the slices are not square to the canal.",
 )
 THICK_SLICES = Flag("thick_slices", "The slices are over 5 mm apart, and can miss a short narrowing.")
+COARSE_PIXELS = Flag(
+    "coarse_pixels", "The pixels are over 1.5 mm wide, so diameters can be out by a millimetre or more."
+)
 CANAL_GAP = Flag("canal_gap", "The canal's outline is interrupted, and was not measured there.")
 SAC_GAP = Flag(
     "sac_gap",
@@ -39,12 +42,13 @@ def has_metal(ct: Volume, plane: Planes) -> bool:
     return bool(dense.any() and np.count_nonzero(dense & grid.inside()) >= 3)
 
 
-def about_outline(line: Centreline, canal: Shapes, sac: Shapes) -> Iterator[Flag]:
+def about_outline(labels: Volume, line: Centreline, canal: Shapes, sac: Shapes) -> Iterator[Flag]:
     canal_gap = not np.trim_zeros(line.slices_with_canal).all()
     raised = {
         NOTHING_MEASURED: np.isnan(canal.area_mm2).all() and np.isnan(sac.area_mm2).all(),
         SHORT_STACK: line.is_short,
         THICK_SLICES: line.slice_mm > 5.1 and line.length_mm > 0,
+        COARSE_PIXELS: pixel_size_mm(labels, line) > 1.55,
         CANAL_GAP: canal_gap,
         SAC_GAP: line.slices_with_sac.any() and not np.trim_zeros(line.slices_with_sac).all(),
         STRAY_CANAL: line.stray_share > 0.1,

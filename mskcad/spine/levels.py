@@ -58,6 +58,13 @@ class Layout:
         nearest = min(self.sites, key=lambda site: abs(site.distance_mm - distance_mm), default=None)
         return nearest.name if nearest else "no level"
 
+    @property
+    def thorax_end_mm(self) -> float:
+        """The lowest level that is known to lie above the lumbar spine, if that is in view."""
+        first_lumbar_mm = min((site.distance_mm for site in self.sites if site.lumbar), default=-np.inf)
+        above = (site for site in self.sites if site.lumbar is False and site.distance_mm < first_lumbar_mm)
+        return max((site.distance_mm for site in above), default=-np.inf)
+
 
 @dataclass(frozen=True)
 class _Count:

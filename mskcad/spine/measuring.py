@@ -48,7 +48,7 @@ def measure_spine(labels: Volume, ct: Volume | None = None, options: MeasureOpti
         _narrowest(labels, line, layout, levels, along.distance_mm, shapes.area_mm2, measure)
         for shapes, measure in ((canal, "canal_area_mm2"), (sac, "sac_area_mm2"))
     )
-    flags = (*layout.flags, *level_flags, *doubts.about_outline(line, canal, sac))
+    flags = (*layout.flags, *level_flags, *doubts.about_outline(labels, line, canal, sac))
     return SpineMeasurements(
         levels=levels,
         naming=layout.naming,
@@ -87,14 +87,15 @@ def _narrowest(
     area_mm2: Floats,
     measure: str,
 ) -> Section | None:
-    """The section of least area above the sacrum, where the canal and sac taper in everyone."""
-    eligible = np.isfinite(area_mm2) & (distance_mm <= layout.sacrum_mm)
+    """The section of least area between the thorax and the sacrum, in both of which the canal is small in everyone."""
+    top_mm, bottom_mm = layout.thorax_end_mm, layout.sacrum_mm
+    eligible = np.isfinite(area_mm2) & (distance_mm >= top_mm) & (distance_mm <= bottom_mm)
     if not eligible.any():
         return None
     least_mm = distance_mm[eligible][area_mm2[eligible].argmin()]
     # The profile is coarser than a level, so look again around its minimum, and at the narrowest level.
     places = [least_mm + shift for shift in (0, -1, 1)]
-    measured = [level for level in levels if getattr(level, measure) and level.distance_mm <= layout.sacrum_mm]
+    measured = [level for level in levels if getattr(level, measure) and top_mm <= level.distance_mm <= bottom_mm]
     places += [level.distance_mm for level in sorted(measured, key=lambda level: getattr(level, measure))[:1]]
     sites = [Site(layout.name_near(place), "disc", place) for place in np.clip(places, 0, line.length_mm).tolist()]
     sections = [fields for fields in _measure_sites(labels, line, sites) if fields[measure] is not None]

@@ -51,7 +51,7 @@ def cut_canal(labels: Volume, line: Centreline, planes: Planes, *, step_mm: floa
     structures += [(canal, WHOLE_CANAL, _slices_with_wall(line))] if line.slices_with_rim.any() else []
     structures += [(sac, (SAC,), line.slices_with_sac)] if line.slices_with_sac.any() else []
     coarse_mm = steps(-_REACH_MM, _REACH_MM, 2)
-    margin_mm = 2 + max(_voxel_mm(labels, line), line.slice_mm / 2)
+    margin_mm = 2 + max(pixel_size_mm(labels, line), line.slice_mm / 2)
     drift_kji = _drift_kji(labels, line, planes)
     for start in range(0, len(planes), _PLANES_AT_ONCE):
         rows = slice(start, start + _PLANES_AT_ONCE)
@@ -66,7 +66,7 @@ def cut_canal(labels: Volume, line: Centreline, planes: Planes, *, step_mm: floa
             grid = _within_slices(planes[rows].grid(labels, posterior_mm, left_mm), line.axis, outlined)
             share = _largest_piece(grid.share_of(values, line.axis, drift_kji[rows]))
             whole = _is_whole(share, grid) & _is_outlined(share, grid, line.axis, outlined)
-            shapes.fill(rows, _shapes(share, posterior_mm, left_mm, _voxel_mm(labels, line)), whole)
+            shapes.fill(rows, _shapes(share, posterior_mm, left_mm, pixel_size_mm(labels, line)), whole)
     return canal, sac
 
 
@@ -79,7 +79,7 @@ def cut_body(labels: Volume, line: Centreline, planes: Planes, wanted: Mask) -> 
         rows = slice(index, index + 1)
         grid = planes[rows].grid(labels, posterior_mm, left_mm)
         share = _largest_piece(grid.share_of((BODY,), line.axis, drift_kji[rows]))
-        body.fill(rows, _shapes(share, posterior_mm, left_mm, _voxel_mm(labels, line)), _is_whole(share, grid))
+        body.fill(rows, _shapes(share, posterior_mm, left_mm, pixel_size_mm(labels, line)), _is_whole(share, grid))
     return body
 
 
@@ -90,7 +90,8 @@ def _slices_with_wall(line: Centreline) -> Mask:
     return line.slices_with_rim | (line.slices_with_canal & ~is_long[stretches])
 
 
-def _voxel_mm(labels: Volume, line: Centreline) -> float:
+def pixel_size_mm(labels: Volume, line: Centreline) -> float:
+    """The longer side of a voxel within a slice."""
     return float(np.delete(labels.spacing_ijk_mm[::-1], line.axis).max())
 
 
