@@ -94,6 +94,14 @@ def test_a_wrong_scan_is_refused_with_its_reason(pipeline, vertebra, change, rea
         pipeline.segment(change(vertebra))
 
 
+def test_the_sac_has_no_holes(vertebra):
+    radius = np.hypot(*np.indices((112, 112)) - np.reshape((74, 56), (2, 1, 1)))
+    rings = np.select([radius < 3, radius < 7, radius < 10], [CANAL, SAC, CANAL])
+    pipeline = SpinePipeline(load_model(None, "spine"), "cpu")
+    pipeline._predict = lambda _stack, _windows: [np.eye(4, dtype=np.float32)[rings].transpose(2, 0, 1)]
+    assert np.count_nonzero(pipeline.segment(vertebra).labels.array_kji == SAC) == np.count_nonzero(radius < 7)
+
+
 def test_progress_can_cancel(pipeline, vertebra):
     def cancel(fraction, message):
         if fraction > 0.5:

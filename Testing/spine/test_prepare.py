@@ -85,6 +85,13 @@ def test_an_oblong_windowed_picture_is_padded_with_black():
     assert image[:, 0].tolist() == [0] * 8 + [200] * 16 + [0] * 8
 
 
+@pytest.mark.parametrize(("slice_mm", "index", "expected"), [(0.5, 3, 30), (1, 3, 50), (1.25, 3, 150), (1, 0, 90)])
+def test_thin_slices_are_averaged_evenly_on_both_sides(slice_mm, index, expected):
+    array = np.tile(np.array([90, 0, 0, 150, 0, 0, 0])[:, None, None], (1, 20, 20))
+    stack = AxialStack(Volume(array, np.diag([0.5, 0.5, slice_mm, 1])))
+    assert np.allclose(stack.sample_slab(Window.around(index, (5, 5), (4, 4), 1.0)), expected)
+
+
 def test_doubt_between_canal_and_sac_opens_no_hole():
     probabilities = np.array([[0.4, 0.31, 0.29, 0], [0.4, 0.29, 0.31, 0], [0.6, 0.2, 0.2, 0]], np.float32).T[:, None]
     assert likeliest_class(probabilities).tolist() == [[CANAL, SAC, 0]]

@@ -68,7 +68,7 @@ def tile_size(preprocessing: Preprocessing) -> tuple[int, int]:
 
 def cut_tiles(stack: AxialStack, label_stack: AxialStack, windows: list[Window]) -> Tiles:
     """The images and labels inside `windows`."""
-    images = np.stack([stack.sample(window).round().astype(np.int16) for window in windows])
+    images = np.stack([stack.sample_slab(window).round().astype(np.int16) for window in windows])
     return images, np.stack([label_stack.sample_labels(window) for window in windows])
 
 

@@ -46,7 +46,7 @@ def find_canal(stack: AxialStack, predict: Predict, pixel_mm: float) -> dict[int
     # Most spines lie near the patient's midline. The full width costs twice as much, so it is the second try.
     for width_mm in (_SEARCH_WIDTH_MM, np.inf):
         windows = [window for index in indices if (window := _search_window(stack, index, width_mm, pixel_mm))]
-        sightings = [s for window in windows for s in _sightings(window, predict(stack.sample(window)))]
+        sightings = [s for window in windows for s in _sightings(window, predict(stack.sample_slab(window)))]
         chain = _best_chain(sightings, stack.slice_mm)
         if _weight(chain) >= min(count, 8) or stack.extent_yx_mm[1] <= width_mm:
             break
@@ -67,7 +67,7 @@ def _weight(chain: list[Sighting]) -> float:
 
 def _refuse_if_upside_down(stack: AxialStack, predict: Predict, windows: list[Window], weight_upright: float) -> None:
     """Converters sometimes flip the voxels and keep the header, and the outlines then come out poor but plausible."""
-    sightings = [s for window in windows for s in _sightings(window, predict(stack.sample(window)[::-1]))]
+    sightings = [s for window in windows for s in _sightings(window, predict(stack.sample_slab(window)[::-1]))]
     if _weight(_best_chain(sightings, stack.slice_mm)) > 2 * weight_upright + 1:
         raise InputRefused(
             "The spine faces the wrong way: the file's header has the patient's front and back swapped. "

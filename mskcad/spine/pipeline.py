@@ -62,6 +62,7 @@ class SpinePipeline:
             progress(0.2 + 0.8 * done / len(windows), "Segmenting")
             classes = likeliest_class(probabilities)
             canal = (classes == CANAL) | (classes == SAC)
+            _fill_sac(probabilities, classes)
             keep = classes > 0
             if cropped:
                 canal, keep = _spine_pieces(canal, classes == BODY, window.pixel_yx_mm[0])
@@ -98,8 +99,17 @@ class SpinePipeline:
         count = max(self._runtime.batch_pixels // int(np.prod(self._preprocessing.size_yx)), 1)
         for start in range(0, len(windows), count):
             yield from self._runtime(
-                np.stack([stack.sample(window) for window in windows[start : start + count]])[:, None]
+                np.stack([stack.sample_slab(window) for window in windows[start : start + count]])[:, None]
             )
+
+
+def _fill_sac(probabilities_cyx: NDArray[np.float32], classes_yx: NDArray[np.uint8]) -> None:
+    """Canal that the sac encloses is a nerve root or the cord, and belongs to the sac."""
+    sac = classes_yx == SAC
+    for box in ndimage.find_objects(sac.view(np.uint8)):
+        holes = ndimage.binary_fill_holes(sac[box]) & ~sac[box]
+        probabilities_cyx[SAC][box][holes] += probabilities_cyx[CANAL][box][holes]
+        probabilities_cyx[CANAL][box][holes] = 0
 
 
 def _spine_pieces(

@@ -1,6 +1,6 @@
 """From a scan to the network's input and back. Training and prediction both go through here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from mskcad.spine.labels import BACKGROUND, BODY, CANAL, SAC
 
 AIR_HU = -1024
 _DENSEST_HU = 3071
+_SLAB_REACH_MM = 1.1
 # Stacks angled to the L5-S1 disc can be steeper than 45 degrees; this admits 57.
 _MIN_AXIAL_COSINE = 0.55
 
@@ -40,7 +41,8 @@ class AxialStack:
     """
 
     def __init__(self, volume: Volume, intensity: Literal["hu", "grey"] = "hu") -> None:
-        self._air = AIR_HU if intensity == "hu" else 0
+        # Windowed pictures are black outside, and their spacing is not known.
+        self._air, self._reach_mm = (AIR_HU, _SLAB_REACH_MM) if intensity == "hu" else (0, 0)
         steps_lps = volume.ijk_to_lps[:3, 2::-1].T
         normals = np.linalg.inv(steps_lps).T
         cosines = np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)
@@ -71,6 +73,14 @@ class AxialStack:
         """The window's values, with air beyond the slice's edge."""
         patch, box = self._patch(window, self._air)
         return _resample(patch.clip(AIR_HU, _DENSEST_HU), box, window.size_yx)
+
+    def sample_slab(self, window: Window) -> NDArray[np.float32]:
+        """The network's input: as `sample`, but a thin slice is averaged with its neighbours to lessen its noise."""
+        index = window.slice_index
+        reach = min(int(self._reach_mm / self.slice_mm), index, len(self) - 1 - index)
+        layers = (replace(window, slice_index=index + step) for step in range(-reach, reach + 1))
+        patches, boxes = zip(*(self._patch(layer, self._air) for layer in layers), strict=True)
+        return _resample(np.clip(patches, AIR_HU, _DENSEST_HU).mean(axis=0), boxes[0], window.size_yx)
 
     def sample_labels(self, window: Window, outside: int = 0) -> NDArray[np.uint8]:
         """The window's labels, with smooth outlines where the slice's pixels are coarser."""
