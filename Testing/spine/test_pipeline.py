@@ -94,12 +94,14 @@ def test_a_wrong_scan_is_refused_with_its_reason(pipeline, vertebra, change, rea
         pipeline.segment(change(vertebra))
 
 
-def test_the_sac_has_no_holes(vertebra):
+def test_the_sac_has_no_holes_or_clefts(vertebra):
     radius = np.hypot(*np.indices((112, 112)) - np.reshape((74, 56), (2, 1, 1)))
     rings = np.select([radius < 3, radius < 7, radius < 10], [CANAL, SAC, CANAL])
+    rings[66:74, 56] = CANAL
     pipeline = SpinePipeline(load_model(None, "spine"), "cpu")
     pipeline._predict = lambda _stack, _windows: [np.eye(4, dtype=np.float32)[rings].transpose(2, 0, 1)]
-    assert np.count_nonzero(pipeline.segment(vertebra).labels.array_kji == SAC) == np.count_nonzero(radius < 7)
+    sac_mm2 = np.count_nonzero(pipeline.segment(vertebra).labels.array_kji == SAC)
+    assert sac_mm2 == pytest.approx(np.count_nonzero(radius < 7), abs=1)
 
 
 def test_progress_can_cancel(pipeline, vertebra):
@@ -115,7 +117,9 @@ def test_a_full_field_scan_has_labels_only_at_the_spine(pipeline, shared_data):
     folder = shared_data / "ct" / "totalsegmentator-example"
     labels = pipeline.segment(read_ct(folder / "ct.nii.gz")).labels.array_kji
     vertebrae = read_labels(folder / "vertebrae.nii.gz").array_kji
-    assert ndimage.distance_transform_edt(vertebrae == 0, sampling=3)[labels > 0].max() < 20
+    away_mm = ndimage.distance_transform_edt(vertebrae == 0, sampling=3)
+    # The reference ends at S1, and the canal runs on behind S2.
+    assert away_mm[labels == BODY].max() < 13 and away_mm[labels > 0].max() < 30
     for level in range(27, 33):  # L5 to T12
         assert np.mean(labels[vertebrae == level] == BODY) > 0.45
 

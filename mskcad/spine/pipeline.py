@@ -25,6 +25,7 @@ _SMALLEST_PIECE_MM2 = 15
 _LONGEST_BREAK_MM = 40
 _SHORTEST_STRETCH_MM = 6
 _SURE_CANAL = 0.8
+_CLEFT_RADIUS_MM = 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class SpinePipeline:
             progress(0.2 + 0.8 * done / len(windows), "Segmenting")
             classes = likeliest_class(probabilities)
             canal = (classes == CANAL) | (classes == SAC)
-            _fill_sac(probabilities, classes)
+            _fill_sac(probabilities, classes, window.pixel_yx_mm[0])
             keep = classes > 0
             if cropped:
                 canal, keep = _spine_pieces(canal, classes == BODY, window.pixel_yx_mm[0])
@@ -103,11 +104,13 @@ class SpinePipeline:
             )
 
 
-def _fill_sac(probabilities_cyx: NDArray[np.float32], classes_yx: NDArray[np.uint8]) -> None:
-    """Canal that the sac encloses is a nerve root or the cord, and belongs to the sac."""
-    sac = classes_yx == SAC
+def _fill_sac(probabilities_cyx: NDArray[np.float32], classes_yx: NDArray[np.uint8], pixel_mm: float) -> None:
+    """A hole or narrow cleft in the sac is a nerve root or the cord, and belongs to it. A bulge's dent is wider."""
+    sac, reach = classes_yx == SAC, max(round(_CLEFT_RADIUS_MM / pixel_mm), 1)
+    disc = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) < reach + 0.5
     for box in ndimage.find_objects(sac.view(np.uint8)):
-        holes = ndimage.binary_fill_holes(sac[box]) & ~sac[box]
+        closed = ndimage.binary_closing(np.pad(sac[box], reach), disc)[reach:-reach, reach:-reach]
+        holes = ndimage.binary_fill_holes(closed) & ~sac[box]
         probabilities_cyx[SAC][box][holes] += probabilities_cyx[CANAL][box][holes]
         probabilities_cyx[CANAL][box][holes] = 0
 

@@ -46,6 +46,7 @@ def starter_card(segmenter: SegmenterCard, training_cases: tuple[str, ...]) -> M
             "It has seen only painted stenosis, herniation, metal and myelography, never real ones.",
             "At discs the canal is a blend of the bony rings above and below, and can miss the fat behind the sac.",
             "Where no fat surrounds the sac, its outline is little more than the canal less a rim.",
+            "Where the sac is brighter than about 60 HU, as after contrast, it can be notched and read too small.",
             "Outlines in the sacrum are rough, and end near S2.",
             "The body ends in a straight cut across the pedicles. In slices over 5 mm thick, bodies can merge.",
             "It has seen no neck, no child and no spine after surgery.",
