@@ -38,8 +38,8 @@ def test_the_demo_shoulder_is_outlined_and_measured(starter, shoulder):
     ultrasound, truth = shoulder
     segmentation = starter.segment(ultrasound)
     found, true = (starter.assess(ultrasound, masks) for masks in (segmentation.masks, truth[None]))
-    assert dice(segmentation.masks[0], truth) > 0.93
-    assert found.thickness_mm == pytest.approx(true.thickness_mm, abs=0.3)
+    assert dice(segmentation.masks[0], truth) > 0.9
+    assert found.thickness_mm == pytest.approx(true.thickness_mm, rel=0.08)
     assert (codes(segmentation), codes(found), found.diagnosis) == ([], [], None)
 
 

@@ -45,6 +45,13 @@ def test_the_profile_follows_a_taper_and_the_site_caliper_stands_where_asked():
     assert np.mean(result.site.ends_xy, axis=0) == pytest.approx((301, 60), abs=3)
 
 
+@pytest.mark.parametrize("column", [80, 150, 220])
+def test_a_site_on_a_steep_taper_does_not_slide_to_the_thin_side(column):
+    y, x = np.mgrid[:200, :400]
+    site = measured(np.abs(y - 100.2) < 0.2 * x, site=Site(point_xy=(column, 100))).site
+    assert site.length_px == pytest.approx(0.4 * column, abs=1)
+
+
 def test_a_site_near_a_cut_end_or_in_a_tip_has_the_thickness_there():
     y, x = np.mgrid[:120, :600]
     bar, wedge = (np.abs(y - 59.5) < 20) & (x >= 50) & (x < 550), np.abs(y - 60.2) < 0.06 * x

@@ -93,20 +93,25 @@ class Walls:
 
     def _calipers(self, middles: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Join the nearest wall to the nearest one that faces it, and say which calipers truly cross the band."""
-        each = np.arange(len(middles))
+        each, probes = np.arange(len(middles)), middles
         for _ in range(3):
-            distances = self._distances(middles)
+            distances = self._distances(probes)
             near = np.argmin(distances, axis=1)
-            toward = self._points[near] - middles
-            along = toward @ self._points.T - np.sum(toward * middles, axis=1, keepdims=True)
+            toward = self._points[near] - probes
+            along = toward @ self._points.T - np.sum(toward * probes, axis=1, keepdims=True)
             cosine = along / (distances * distances[each, near, None] + 1e-9)
             # A slight pull toward straight across keeps the caliper of a round outline from sliding to its rim.
             far = np.argmin(distances * (1.3 + 0.3 * cosine) + 1e6 * (cosine > FACING_COSINE), axis=1)
             ends = np.stack([self._points[near], self._points[far]], axis=1)
-            middles = ends.mean(axis=1)
+            spans = ends[:, 1] - ends[:, 0]
+            lengths = np.linalg.norm(spans, axis=1)
+            across = spans / (lengths[:, None] + 1e-9)
+            # Where the band tapers, a caliper lies to the thin side of its probe, so the probe steps the other way.
+            miss = middles - ends.mean(axis=1)
+            centring = (distances[each, far] - distances[each, near]) / 2
+            probes = probes + miss + across * (centring - np.sum(miss * across, axis=1))[:, None]
         # In a corner or at a blunt end, some third stretch of wall is nearer than the caliper's own ends.
-        half_length = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / 2
-        clear = self._distances(middles).min(axis=1) > 0.88 * half_length
+        clear = self._distances(ends.mean(axis=1)).min(axis=1) > 0.88 * lengths / 2
         return ends, clear & ~self._is_cut[near] & ~self._is_cut[far]
 
     def _distances(self, points: NDArray[np.float64], stride: int = 1) -> NDArray[np.float64]:
