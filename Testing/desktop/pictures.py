@@ -35,7 +35,7 @@ def spine(scan, folder):
     print(user.apply(panel.runBar))
     levels = panel.record["levels"]
     sagittal = render.slice_view("Yellow", (260, 440))
-    user.click_row(panel.ui.resultTable, max(row for row, each in enumerate(levels[:-2]) if each["kind"] == "pedicle"))
+    user.click_row(panel.ui.resultTable, max(row for row, each in enumerate(levels[:-6]) if each["kind"] == "pedicle"))
     views = [(render.slice_view("Red", (520, 400)), (0, 0)), (sagittal, (0, 400))]
     save(panel, [*views, (render.three_d_view((260, 440)), (260, 400))], 840, folder / "slicer-spine.jpg")
 
