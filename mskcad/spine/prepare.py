@@ -42,7 +42,8 @@ class AxialStack:
 
     def __init__(self, volume: Volume, intensity: Literal["hu", "grey"] = "hu") -> None:
         # Windowed pictures are black outside, and their spacing is not known.
-        self._air, self._reach_mm = (AIR_HU, _SLAB_REACH_MM) if intensity == "hu" else (0, 0)
+        self._air = AIR_HU if intensity == "hu" else 0
+        self._reach_mm = _SLAB_REACH_MM if intensity == "hu" else 0.0
         steps_lps = volume.ijk_to_lps[:3, 2::-1].T
         normals = np.linalg.inv(steps_lps).T
         cosines = np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)
