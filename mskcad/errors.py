@@ -17,6 +17,10 @@ class ModelError(MskcadError):
     """A model folder that is missing, damaged, too new or made for the other task."""
 
 
+class WeightsUnavailable(ModelError):
+    """Published weights could not be downloaded."""
+
+
 class DeviceError(MskcadError):
     """The device that was asked for cannot run the model."""
 

@@ -26,6 +26,7 @@ STRUCTURES = {
     "sac": Structure("sac", "Dural sac", (SAC,)),
 }
 _PLANE_HEIGHT_MM = 110
+_SAC_WINDOW_AND_LEVEL_HU = 500, 100
 
 
 class SpineSegLogic(ModuleLogic):
@@ -77,10 +78,8 @@ class SpineSegLogic(ModuleLogic):
         ids = {key: self.segmentsFor(segmentationNode, key, choices[key]) for key in STRUCTURES}
         if not ids["canal"] + ids["sac"]:
             raise InputRefused(f"Say which segment of {segmentationNode.GetName()} is the canal or the sac.")
-        labels = np.zeros(scan.grid.shape_kji, np.uint8)
-        for key, structure in STRUCTURES.items():
-            for segmentId in ids[key]:
-                labels[scan.read(segmentationNode, segmentId)] = structure.labels[0]
+        values = [(segmentId, STRUCTURES[key].labels[0]) for key in STRUCTURES for segmentId in ids[key]]
+        labels = segments.read_labels(segmentationNode, values, scan.grid)
         everyId = [segmentId for each in ids.values() for segmentId in each]
         edited = {segmentId for segmentId in everyId if segments.is_edited(segmentationNode, segmentId)}
         model = self._usable(segments.model_of(segmentationNode, (ids["sac"] or ids["canal"])[0]))
@@ -106,6 +105,12 @@ class SpineSegLogic(ModuleLogic):
             return [own]
         names = segments.names(segmentationNode)
         return [each for each, name in names.items() if spine_label_of(name) == STRUCTURES[key].labels[0]]
+
+    def addImage(self, image: Message) -> Node:
+        volumeNode = super().addImage(image)
+        volumeNode.GetDisplayNode().SetAutoWindowLevel(False)
+        volumeNode.GetDisplayNode().SetWindowLevel(*_SAC_WINDOW_AND_LEVEL_HU)
+        return volumeNode
 
     def summary(self, record: Record) -> list[str]:
         return presentation.summary(record)

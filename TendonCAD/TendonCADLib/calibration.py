@@ -25,6 +25,12 @@ def give_scale(clip: "Clip", pixel_mm: float | None) -> None:
     clip.holder.SetAttribute(_SCALE, repr(float(pixel_mm)) if pixel_mm else "")
 
 
+def keep_calibration(clip: "Clip", regions: list[dict[str, Any]], doubts: dict[str, str]) -> None:
+    """For an image whose file the worker has read."""
+    found = {"size_yx": clip.grid.shape_kji[1:], "regions": regions, "doubts": doubts}
+    clip.holder.SetAttribute(_DICOM, json.dumps(found))
+
+
 def dicom_calibration(clip: "Clip") -> dict[str, Any]:
     """The `regions` that the image's DICOM file calibrates, and `doubts` about them.
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import slicer
-from numpy.typing import NDArray
 
 from mskcad.cohort.mailbox import Message
 from mskcad.desktop import segments
 from mskcad.desktop.grid import Grid, Node
-from mskcad.desktop.scan import Discarded, Scan, mask_of
+from mskcad.desktop.scan import Discarded, Scan
 from mskcad.desktop.structures import Structure
 from mskcad.errors import InputRefused
+from mskcad.images.crops import Crop
 from TendonCADLib.calibration import dicom_calibration, given_scale
 
 
@@ -73,7 +73,7 @@ class Clip(Scan):
                 stored = outlines.GetDataNodeAtValue(time, True) or slicer.vtkMRMLSegmentationNode()
                 yield stored, Grid.ofVolume(volumeNode)
 
-    def write(self, segmentationNode: Node, structures: Iterable[Structure], labels: NDArray[Any], model: str) -> None:
+    def write(self, segmentationNode: Node, structures: Iterable[Structure], labels: Crop, model: str | None) -> None:
         if self.browser is None:
             super().write(segmentationNode, structures, labels, model)
             return
@@ -84,10 +84,10 @@ class Clip(Scan):
             stored = stored or outlines.SetDataNodeAtValue(slicer.vtkMRMLSegmentationNode(), time)
             stored.GetSegmentation().SetConversionParameter(*_geometry(volumeNode))
         slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(self.browser)
-        parts = np.split(labels, len(self._times))
+        parts = np.split(labels.whole(), len(self._times))
         for (node, grid), part in zip(self.outlined(segmentationNode), parts, strict=True):
             for structure in structures:
-                segments.write(node, structure, mask_of(part, structure), grid, model)
+                segments.write(node, structure, Crop.of(part).among(structure.labels), grid, model)
 
     def _playWith(self, segmentationNode: Node) -> Node:
         outlines = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", segmentationNode.GetName())

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from mskcad.cohort.mailbox import Message
 from mskcad.desktop import segments, views
 from mskcad.desktop.findings import Findings
@@ -16,8 +14,9 @@ from mskcad.desktop.scan import Scan
 from mskcad.desktop.segments import STARTER
 from mskcad.desktop.structures import Structure
 from mskcad.errors import InputRefused
+from mskcad.images.crops import Crop
 from TendonCADLib import presentation
-from TendonCADLib.calibration import give_scale, given_scale
+from TendonCADLib.calibration import give_scale, given_scale, keep_calibration
 from TendonCADLib.clip import Clip
 
 TENDON = Structure("tendon", "Supraspinatus tendon", (1,), region="SCT^6423006^Supraspinatus muscle")
@@ -55,6 +54,15 @@ class TendonCADLogic(ModuleLogic):
     def setScale(self, volumeNode: Node, pixelMm: float | None) -> None:
         """Give an image its pixel size. It stays with that image, and is saved with the scene."""
         give_scale(Clip(volumeNode), pixelMm)
+
+    def scaleOf(self, volumeNode: Node) -> float | None:
+        return given_scale(Clip(volumeNode))
+
+    def addImage(self, image: Message) -> Node:
+        volumeNode = super().addImage(image)
+        self.setScale(volumeNode, image["pixel_mm"])
+        keep_calibration(Clip(volumeNode), image.get("regions", []), image.get("doubts", {}))
+        return volumeNode
 
     def startSegmenting(
         self, volumeNode: Node, segmentationNode: Node | None = None, *, allFrames: bool = False, **options: Any
@@ -103,7 +111,7 @@ class TendonCADLogic(ModuleLogic):
                 "pixelMm": given_scale(clip),
                 "accept": bool(choices["accept"]),
             },
-            labels=clip.read(segmentationNode, segmentId).view(np.uint8),
+            labels=Crop.of(clip.read(segmentationNode, segmentId)),
             foreign=model is None,
             edited=any(edits),
             reviewed=all(edits),
@@ -171,11 +179,6 @@ class TendonCADLogic(ModuleLogic):
 
     def _settings(self, *, pixelMm: float | None = None, **common: Any) -> dict[str, Any]:
         return super()._settings(**common) | {"pixel_mm": None if pixelMm is None else float(pixelMm)}
-
-    def _addSample(self, sample: Message) -> Node:
-        volumeNode = super()._addSample(sample)
-        self.setScale(volumeNode, volumeNode.GetSpacing()[0])
-        return volumeNode
 
 
 def _site(site: dict[str, Any] | None, clip: Clip) -> Message | None:

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mskcad.datasets.case_list import read_case_list
-from mskcad.datasets.checking import FEWEST_OF_A_CLASS
+from mskcad.datasets.case_list import FEWEST_OF_A_CLASS, read_case_list
 from mskcad.documents.tables import write_table
 from Testing.benchmarks.watching import watch
 from Testing.cohort.interrupting import shell

@@ -19,7 +19,7 @@ def test_resampling_near_the_mask_loses_none_of_it(warp, shift_mm):
     mask_kji[2:7, 3:9, 1:8] = True
     source = Grid(mask_kji.shape, source_to_ras, holder.GetParentTransformNode())
 
-    moved = resample(mask_kji, source, Grid((24, 24, 30), target_to_ras, None))
+    moved = resample(mask_kji, source, Grid((24, 24, 30), target_to_ras, None)).whole()
 
     back = transform.GetInverse()
     target_ras = np.argwhere(np.ones(moved.shape))[:, ::-1] * 5 + target_to_ras[:3, 3]

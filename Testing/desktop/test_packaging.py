@@ -104,7 +104,7 @@ def test_the_installer_asks_for_what_the_engine_declares():
     assert sorted(packages.FOR_CPU) == sorted(
         each for each in project["dependencies"] if not each.startswith(shell_only)
     )
-    assert {*packages.FOR_GPU, packages.TORCH} <= set(project["optional-dependencies"]["train"])
+    assert {*packages.FOR_TRAINING, packages.TORCH} == set(project["optional-dependencies"]["train"])
 
 
 def test_the_catalog_entry_and_the_icons_meet_the_indexs_rules():

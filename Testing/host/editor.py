@@ -97,21 +97,46 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
         super().__init__(parent)
         QtWidgets.QVBoxLayout(self)
         self.logic, self._effects, self._active = Logic(), {}, None
-        self.logic.SetMRMLScene(slicer.mrmlScene)
         self.logic.SetMaximumNumberOfUndoStates(10)
-        self._node = slicer.vtkMRMLSegmentEditorNode()
-        self._node.SetSingletonTag("SegmentEditor")
-        self._node = slicer.mrmlScene.AddNode(self._node)
-        self.logic.SetSegmentEditorNode(self._node)
-        self._observer = self._node.AddObserver("ModifiedEvent", self._refresh)
+        self._node = self._observer = None
+        self.segmentationNodeSelectorVisible = self.sourceVolumeNodeSelectorVisible = True
+        self.addRemoveSegmentButtonsVisible = self.switchToSegmentationsButtonVisible = True
+        self.specifyGeometryButtonVisible = self.unorderedEffectsVisible = True
+        self.has_keys = self.has_mouse = False
         for name, effect in self.registered.items():
             self._effects[name] = clone = unwrap(effect.call("clone"))
             clone.editor = self
             clone.call("setupOptionsFrame")
             self.layout().addWidget(clone.frame)
             clone.frame.hide()
+
+    def setMRMLScene(self, scene):
+        self.logic.SetMRMLScene(scene)
+
+    def setMRMLSegmentEditorNode(self, node):
+        if node is self._node:
+            return
+        assert self._node is None, "The host's editor keeps its first settings node"
+        self._node = node
+        self.logic.SetSegmentEditorNode(node)
+        self._observer = node.AddObserver("ModifiedEvent", self._refresh)
         for clone in self._effects.values():
             clone.call("setMRMLDefaults")
+
+    def setEffectNameOrder(self, names):
+        """The host has none of Slicer's own effects."""
+
+    def installKeyboardShortcuts(self):
+        self.has_keys = True
+
+    def uninstallKeyboardShortcuts(self):
+        self.has_keys = False
+
+    def setupViewObservations(self):
+        self.has_mouse = True
+
+    def removeViewObservations(self):
+        self.has_mouse = False
 
     def _refresh(self, *_event):
         if self._active and not self._node.GetSegmentationNode():
@@ -157,10 +182,12 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
         self.logic.Redo()
 
     def release(self):
+        """What the C++ destructor does."""
         self.setActiveEffectByName("")
         self._node.RemoveObserver(self._observer)
         for effect in self._effects.values():
             effect.call("cleanup")
+        self.logic.SetSegmentEditorNode(None)
 
 
 class SegmentEditorWidget:
@@ -168,10 +195,11 @@ class SegmentEditorWidget:
 
     def __init__(self, parent):
         self.editor = wrap(qMRMLSegmentEditorWidget())
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag("SegmentEditor")
+        self.editor.setMRMLScene(slicer.mrmlScene)
+        self.editor.setMRMLSegmentEditorNode(slicer.mrmlScene.AddNode(node))
         parent.layout().addWidget(self.editor)
 
     def exit(self):
         self.editor.setActiveEffectByName("")
-
-    def cleanup(self):
-        unwrap(self.editor).release()

@@ -10,7 +10,7 @@ from pathlib import Path
 from host import boot, faults
 
 BUNDLED = {"numpy", "scipy", "pydicom", "PIL", "SimpleITK", "highdicom", "requests", "packaging", "vtk", "vtkmodules"}
-_OURS = ("mskcad", "SpineSeg", "TendonCAD", "host", "PySide6", "shiboken", "slicer", "_sysconfigdata")
+_OURS = ("mskcad", "SpineSeg", "TendonCAD", "host", "desktop", "PySide6", "shiboken", "slicer", "_sysconfigdata")
 
 
 class OnlyBundled:

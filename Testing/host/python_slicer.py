@@ -23,14 +23,20 @@ def with_dependencies(requirements):
     return found
 
 
+def link_packages(folder, requirements):
+    """Make a folder that holds these packages and what they need."""
+    folder.mkdir(parents=True)
+    for distribution in with_dependencies(requirements).values():
+        tops = {line.partition(",")[0].partition("/")[0] for line in distribution.read_text("RECORD").splitlines()}
+        for top in tops - {"..", "__pycache__"}:
+            if not (folder / top).is_symlink():  # NVIDIA's libraries share one.
+                (folder / top).symlink_to(distribution.locate_file(top))
+
+
 def add_to_path(folder, requirements):
     """Like the real launcher, it is a parent of the interpreter, and that has no `mskcad` installed."""
     packages = folder / "site-packages"
-    packages.mkdir(parents=True)
-    for distribution in with_dependencies([*BUNDLED, *requirements]).values():
-        tops = {line.partition(",")[0].partition("/")[0] for line in distribution.read_text("RECORD").splitlines()}
-        for top in tops - {"..", "__pycache__"}:
-            (packages / top).symlink_to(distribution.locate_file(top))
+    link_packages(packages, [*BUNDLED, *requirements])
     launcher = folder / "PythonSlicer"
     python = shlex.quote(sys.executable)
     launcher.write_text(f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(packages))} {python} -S "$@"\nexit $?\n')

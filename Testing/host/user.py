@@ -37,6 +37,15 @@ def click(button):
     _usable(button).click()
 
 
+def press(widget, keys):
+    """Keys such as "Ctrl+K", in the window that holds `widget`."""
+    window = unwrap(widget).window()
+    window.activateWindow()
+    assert QTest.qWaitForWindowActive(window)
+    QTest.keySequence(window, QtGui.QKeySequence(keys))
+    QTest.qWait(150)  # A button's shortcut holds it down for 100 ms.
+
+
 def choose(combo_box, text):
     native = _usable(combo_box)
     index = native.findText(text)

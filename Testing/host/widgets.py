@@ -198,8 +198,23 @@ class QDesktopServices:
         return True
 
 
+@stand_in
+class QFileDialog:
+    """Gives the next of `answers`, as a plain string."""
+
+    answers = []
+
+    @classmethod
+    def getOpenFileName(cls, _parent, _caption, _folder, _filter):
+        return str(cls.answers.pop(0))
+
+    getSaveFileName = getOpenFileName
+
+
 def release_scene(widget):
-    """Stop the node selectors in `widget` from observing the scene, as their C++ destructors would."""
+    """Stop the node selectors and editors in `widget` from observing the scene, as their C++ destructors would."""
+    for editor in widget.findChildren(STAND_INS["qMRMLSegmentEditorWidget"]):
+        editor.release()
     for selector in widget.findChildren(qMRMLNodeComboBox):
         selector.blockSignals(True)
         selector.setMRMLScene(None)

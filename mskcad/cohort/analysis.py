@@ -64,6 +64,10 @@ class Analyser(ABC, Generic[Scan, Labels, Pipeline]):
         """Segment and measure. Raises `InputRefused` for an image that the model cannot use."""
 
     @abstractmethod
+    def propose(self, image: Scan, progress: Progress = silent) -> tuple[Labels, float]:
+        """Only segment. Also gives the model's doubt of its outline, from 0 to 1."""
+
+    @abstractmethod
     def measure(
         self, image: Scan, labels: Labels, *, edited: bool = False, foreign: bool = False, flags: Iterable[Flag] = ()
     ) -> Analysis[Labels]:

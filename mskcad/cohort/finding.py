@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mskcad.cohort.folder import LEDGER_FILE
 from mskcad.cohort.result import CASE_FILES, REPORT_FILE, RESULT_FILE, TABLE_FILE
+from mskcad.cohort.study.folder import is_study
 from mskcad.datasets.case_list import CASE_LIST_SUFFIXES, read_case_list
 from mskcad.errors import InputRefused
 from mskcad.images.formats import without_suffixes
@@ -50,10 +51,10 @@ def find_cases(inputs: Iterable[Path | str], task: str) -> list[Case]:
     lists = [path for path in paths if path.suffix.lower() in CASE_LIST_SUFFIXES and not path.is_dir()]
     ultrasound = task == "tendon"
     scales: dict[Found, float | None] = dict.fromkeys(
-        scan((path for path in paths if path not in lists), ultrasound=ultrasound, ignore=_is_our_output)
+        scan((path for path in paths if path not in lists), ultrasound=ultrasound, ignore=is_our_output)
     )
     for path, row in ((one, row) for one in lists for row in read_case_list(one)):
-        for one in scan([row.image], ultrasound=ultrasound, ignore=_is_our_output):
+        for one in scan([row.image], ultrasound=ultrasound, ignore=is_our_output):
             if row.pixel_mm and scales.get(one) not in (None, row.pixel_mm):
                 raise InputRefused(f"{path.name}, line {row.line} gives {row.image.name} a second scale.")
             scales[one] = row.pixel_mm or scales.get(one)
@@ -61,8 +62,11 @@ def find_cases(inputs: Iterable[Path | str], task: str) -> list[Case]:
     return [Case(name, one.source, one.location, scales[one]) for name, one in zip(names, scales, strict=True)]
 
 
-def _is_our_output(path: Path) -> bool:
-    return path.name in CASE_FILES and any((path.parent / name).exists() for name in (LEDGER_FILE, RESULT_FILE))
+def is_our_output(path: Path) -> bool:
+    """Whether this is an earlier result or a study's folder, whose pictures are not scans."""
+    if path.name in CASE_FILES:
+        return any((path.parent / name).exists() for name in (LEDGER_FILE, RESULT_FILE))
+    return is_study(path)
 
 
 def _unique_names(found: list[Found]) -> list[str]:

@@ -33,6 +33,10 @@ class SpineAnalyser(Analyser[Volume, Volume, SpinePipeline]):
         result = self.measure(image, segmentation.labels, flags=segmentation.flags).result
         return Analysis(segmentation.labels, structs.replace(result, device=self.device))
 
+    def propose(self, image: Volume, progress: Progress = silent) -> tuple[Volume, float]:
+        segmentation = self._pipeline.segment(image, progress)
+        return segmentation.labels, segmentation.doubt
+
     def measure(
         self,
         image: Volume | None,

@@ -38,6 +38,10 @@ class TendonAnalyser(Analyser[Ultrasound, Masks, TendonPipeline]):
         result = self.measure(image, segmentation.masks).result
         return Analysis(segmentation.masks, structs.replace(result, device=self.device))
 
+    def propose(self, image: Ultrasound, progress: Progress = silent) -> tuple[Masks, float]:
+        segmentation = self._pipeline.segment(image, progress)
+        return segmentation.masks, segmentation.doubt
+
     def measure(
         self,
         image: Ultrasound,

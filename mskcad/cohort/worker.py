@@ -80,8 +80,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "Failed to allocate" in str(error):
         return "There is not enough memory. Close other data or programs, or crop the image, and try again."
     if isinstance(error, ImportError):
-        return f"A Python package that prediction needs cannot be loaded: {error}"
-    return f"Prediction failed ({type(error).__name__}): {error}"
+        return f"A Python package that this needs cannot be loaded: {error}"
+    return f"The work failed ({type(error).__name__}): {error}"
 
 
 if __name__ == "__main__":

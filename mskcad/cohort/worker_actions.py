@@ -1,5 +1,6 @@
 """What Slicer can ask of the worker. Each action is a thin call into the analysis that the shell uses."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from mskcad.cohort.mailbox import Message
 from mskcad.cohort.settings import Settings
 from mskcad.errors import InputRefused
 from mskcad.flags import Flag
+from mskcad.images.crops import Crop
 from mskcad.images.grey import brightness, ultrasound_from_array
 from mskcad.images.limits import check_grid
 from mskcad.images.ultrasound import Region, Ultrasound
@@ -23,8 +25,11 @@ from mskcad.spine.thresholds import DEFAULT_SET, load_thresholds
 
 def answer(request: Message, progress: Progress) -> Any:
     """Carry out `request["action"]` with `request["settings"]`."""
-    action = {"segment": _segment, "measure": _measure, "batch": _batch, "sample": _sample}[request["action"]]
-    return action(request, _settings(request["settings"]), progress)
+    actions: dict[str, Callable[[Message, Settings, Progress], Any]]
+    actions = {"segment": _segment, "measure": _measure, "batch": _batch, "sample": _sample}
+    if request["action"] not in actions:
+        from mskcad.cohort.study.actions import ACTIONS as actions
+    return actions[request["action"]](request, _settings(request["settings"]), progress)
 
 
 def _settings(fields: Message) -> Settings:
@@ -42,7 +47,7 @@ def _segment(request: Message, settings: Settings, progress: Progress) -> Messag
     result, labels = analysis.result, analysis.labels
     remeasured = {flag.code for flag in result.measurements.flags}
     return {
-        "labels": labels.array_kji if isinstance(labels, Volume) else labels,
+        "labels": Crop.of(labels.array_kji if isinstance(labels, Volume) else labels),
         "record": result.to_dict(),
         "doubts": {code: meaning for code, meaning in result.flag_meanings.items() if code not in remeasured},
     }
@@ -51,7 +56,7 @@ def _segment(request: Message, settings: Settings, progress: Progress) -> Messag
 def _measure(request: Message, settings: Settings, progress: Progress) -> Message:
     """`edited` is recorded for any change, but only a `reviewed` outline is held against norms."""
     progress(0.5, "Measuring")
-    image, labels = _image(request["image"], settings), request["labels"]
+    image, labels = _image(request["image"], settings), Crop(*request["labels"]).whole()
     options: dict[str, Any] = {"edited": request["reviewed"], "foreign": request["foreign"]}
     if request.get("site"):
         from mskcad.tendon.results import Site
@@ -87,7 +92,8 @@ def _sample(_request: Message, settings: Settings, _progress: Progress) -> Messa
     shoulder, _ = example()
     assert shoulder.pixel_xy_mm is not None
     ijk_to_lps = np.diag([*shoulder.pixel_xy_mm, 1, 1])
-    return {"name": "Simulated shoulder", "pixels": shoulder.frames, "ijk_to_lps": ijk_to_lps}
+    scale = {"ijk_to_lps": ijk_to_lps, "pixel_mm": float(shoulder.pixel_xy_mm[0])}
+    return {"name": "Simulated shoulder", "pixels": shoulder.frames, **scale}
 
 
 def _flags(meanings: dict[str, str]) -> tuple[Flag, ...]:

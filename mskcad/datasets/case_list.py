@@ -5,8 +5,8 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from mskcad.images.sources import refusing
 CASE_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 MAX_BYTES = 2**26
 MAX_ROWS = 1_100_000
+FEWEST_OF_A_CLASS = 5
 
 _COLUMNS = ("image", "mask", "patient", "diagnosis", "pixel_mm", "label")
 _OTHER_HEADINGS = {
@@ -25,7 +26,7 @@ _OTHER_HEADINGS = {
     **dict.fromkeys(("patient_id", "patientid", "patient_no", "patient_number"), "patient"),
     **dict.fromkeys(("pixelmm", "pixel_size_mm", "pixel_spacing_mm"), "pixel_mm"),
 }
-_NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
+NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null")
 _HEADER_WITHIN_ROWS = 50
 
 _Row = tuple[int, list[str]]
@@ -36,6 +37,7 @@ class CaseRow:
     """`patient` and `diagnosis` are in lower case, so that one value typed in two ways is one value.
 
     `label` is the value to take from a mask that has several. `line` counts from 1, as a spreadsheet does.
+    `cells` holds the text of every column as it was typed, by heading.
     """
 
     image: Path
@@ -45,9 +47,10 @@ class CaseRow:
     pixel_mm: float | None = None
     line: int = 0
     label: int | None = None
+    cells: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
-def read_case_list(path: Path) -> list[CaseRow]:
+def read_case_list(path: Path, *, may_be_empty: bool = False) -> list[CaseRow]:
     """The rows, with paths made absolute. Whether the files exist is left to whoever reads them."""
     with refusing(path.name, "case list"):
         if path.stat().st_size > MAX_BYTES:
@@ -60,7 +63,10 @@ def read_case_list(path: Path) -> list[CaseRow]:
             raise InputRefused(f"{path.name} has several sheets with an 'image' column. Save one as its own file.")
         if headers := list(chain(*found)):
             # A title such as "Images" names fewer columns than the header does. A wrong delimiter gives fewer cells.
-            return _cases(*max(headers, key=lambda one: (len({*one[0]} & {*_COLUMNS}), len(one[0]))), path)
+            cases = _cases(*max(headers, key=lambda one: (len({*one[0]} & {*_COLUMNS}), len(one[0]))), path)
+            if not (cases or may_be_empty):
+                raise InputRefused(f"{path.name} lists no cases.")
+            return cases
     raise InputRefused(f"{path.name} has no 'image' column. Its header row can name: {', '.join(_COLUMNS)}.")
 
 
@@ -132,7 +138,7 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
         place = f"{path.name}, line {line}"
         if any(cells[len(headings) :]) and not path.suffix.lower().startswith(".xls"):
             raise InputRefused(f"{place} has more cells than the header. Put quotes around a value with a comma in it.")
-        row = {key: cell for key, cell in zip(headings, cells, strict=False) if cell.casefold() not in _NO_VALUE}
+        row = {key: cell for key, cell in zip(headings, cells, strict=False) if cell.casefold() not in NO_VALUE}
         if "image" not in row:
             if any(column in row for column in _COLUMNS):
                 raise InputRefused(f"{place} names no image.")
@@ -146,10 +152,9 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
                 pixel_mm=_number(row, "pixel_mm", PIXEL_RANGE_MM, place),
                 line=line,
                 label=None if (label := _number(row, "label", (1, 65535), place)) is None else round(label),
+                cells={heading: cell for heading, cell in zip(headings, cells, strict=False) if heading or cell},
             )
         )
-    if not cases:
-        raise InputRefused(f"{path.name} lists no cases.")
     return cases
 
 

@@ -12,7 +12,6 @@ from mskcad.models.card import Preprocessing, Task
 from mskcad.progress import Progress, silent
 from mskcad.tendon.classify import UNSURE
 
-FEWEST_OF_A_CLASS = 5
 _NEGATIVE = re.compile(r"(normal|healthy|benign|negative|control|intact|absent|no|non|not|none|false|0)(\b|_)")
 
 

@@ -14,11 +14,12 @@ from mskcad.desktop.job import Job
 from mskcad.desktop.logic import ModuleLogic, Record, absolute
 from mskcad.desktop.model_section import model_name
 from mskcad.desktop.run_bar import RunBar
-from mskcad.desktop.scan import Discarded, Scan, mask_of
+from mskcad.desktop.scan import Discarded, Scan
 from mskcad.desktop.segments import Mask
 from mskcad.desktop.structures import load_terminology
 from mskcad.desktop.wording import QUIET, paragraphs, result_text
 from mskcad.errors import InputRefused
+from mskcad.images.crops import Crop
 
 
 def _new_effect(moduleName: str) -> Any:
@@ -110,7 +111,7 @@ class ModelEffect:
             if current.GetSourceVolumeNode() is not scan.volumeNode:
                 raise Discarded("the source volume was switched")
             scan.checkUnchanged()
-            asPredicted = self._write(segmentationNode, scan, reply["labels"], absolute(chosen["model"]))
+            asPredicted = self._write(segmentationNode, scan, Crop(*reply["labels"]), absolute(chosen["model"]))
             self.logic.findings(segmentationNode).clear()
             record = reply["record"] if asPredicted and scan.isWhole else None
             own = self.logic.ownSegments(segmentationNode)
@@ -130,26 +131,28 @@ class ModelEffect:
     def _show(self, record: Record) -> None:
         self.runBar.say(result_text(record, self.logic.summary(record)))
 
-    def _write(self, segmentationNode: Node, scan: Scan, labels: Any, model: str) -> bool:
+    def _write(self, segmentationNode: Node, scan: Scan, labels: Crop, model: str) -> bool:
         """Write every structure as one undo step. Returns False if masking held any of the prediction back."""
         grid = Grid.ofLabelmap(self.scriptedEffect.referenceGeometryImage(), segmentationNode)
         structures = self.logic.structures
-        predicted = [resample(mask_of(labels, structure), scan.grid, grid) for structure in structures]
-        if not any(mask.any() for mask in predicted):
+        source = scan.grid.part(labels.start_kji, labels.array_kji.shape)
+        predicted = [resample(labels.among(structure.labels).array_kji, source, grid) for structure in structures]
+        if not any(mask.array_kji.any() for mask in predicted):
             raise InputRefused("The outline lies outside the segmentation's grid. Use a new segmentation.")
         allowed = self._editableArea(segmentationNode, grid)
         asPredicted = allowed is None
         if not scan.isWhole:
-            covered = resample(np.ones(scan.grid.shape_kji, bool), scan.grid, grid)
+            covered = resample(np.ones(scan.grid.shape_kji, bool), scan.grid, grid).whole().view(bool)
             allowed = covered if allowed is None else allowed & covered
-        if allowed is not None and not any((mask & allowed).any() for mask in predicted):
+        if allowed is not None and not any((mask.whole() & allowed).any() for mask in predicted):
             raise InputRefused("The masking settings allow none of the outline, so nothing was changed.")
         load_terminology()
         self.scriptedEffect.saveStateForUndo()
         for structure, mask in zip(structures, predicted, strict=True):
             if allowed is not None:
                 existing = segments.find(segmentationNode, structure)
-                mask = np.where(allowed, mask, segments.read(segmentationNode, existing, grid) if existing else False)
+                earlier = segments.read(segmentationNode, existing, grid) if existing else False
+                mask = Crop.of(np.where(allowed, mask.whole(), earlier))
             segmentId = segments.write(segmentationNode, structure, mask, grid, model)
         self.scriptedEffect.parameterSetNode().SetSelectedSegmentID(segmentId)
         return asPredicted

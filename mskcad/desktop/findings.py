@@ -24,13 +24,13 @@ class Findings:
         return read_setting(node, name, default) if node else default
 
     def update(self, **values: Any) -> None:
-        node = self._node()
+        node = self.node()
         for name, value in values.items():
             write_setting(node, name, value)
 
     def clear(self) -> None:
         """Forget the result and the choices. The linked nodes stay, to be filled again."""
-        self._node().UnsetAllParameters()
+        self.node().UnsetAllParameters()
 
     def linked(self, name: str) -> Node | None:
         """A node that belongs to the result: its "volume", "table" or "chart"."""
@@ -38,9 +38,9 @@ class Findings:
         return node.GetNodeReference(name) if node else None
 
     def link(self, name: str, other: Node) -> None:
-        self._node().SetNodeReferenceID(name, other.GetID())
+        self.node().SetNodeReferenceID(name, other.GetID())
 
-    def _node(self) -> Node:
+    def node(self) -> Node:
         node = self.segmentationNode.GetNodeReference(self._role)
         if node is None:
             name = f"{self.segmentationNode.GetName()} findings"

@@ -10,6 +10,8 @@ import vtk
 from numpy.typing import ArrayLike, NDArray
 from vtk.util import numpy_support
 
+from mskcad.images.crops import Crop, bounding_box
+
 Node = Any
 """An MRML node. Slicer's classes carry no types."""
 
@@ -73,40 +75,33 @@ def voxels(image: Any) -> NDArray[Any]:
     return np.asarray(values).reshape(image.GetDimensions()[::-1])
 
 
-def bounding_box(mask_kji: NDArray[Any]) -> tuple[slice, ...]:
-    """The least box around a mask; empty for an empty mask."""
-    plane_ji = np.asarray(mask_kji.any(axis=0))
-    filled = map(np.flatnonzero, (mask_kji.any(axis=(1, 2)), plane_ji.any(axis=1), plane_ji.any(axis=0)))
-    return tuple(slice(int(each[0]), int(each[-1]) + 1) if len(each) else slice(0, 0) for each in filled)
-
-
-def labelmap(mask_kji: NDArray[np.bool_]) -> Any:
-    """A VTK image of the mask's bounding box, whose extent keeps the mask's indices."""
+def labelmap(mask_kji: NDArray[Any], start_kji: Sequence[int] = (0, 0, 0)) -> Any:
+    """A VTK image of the mask's bounding box, whose extent keeps the mask's indices, counted from `start_kji`."""
     box, image = bounding_box(mask_kji), slicer.vtkOrientedImageData()
-    image.SetExtent(_extent(box))
+    image.SetExtent(np.add(_extent(box), np.repeat(start_kji[::-1], 2)).tolist())
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
     if not image.IsEmpty():
         voxels(image)[:] = mask_kji[box]
     return image
 
 
-def resample(mask_kji: NDArray[np.bool_], source: Grid, target: Grid) -> NDArray[np.bool_]:
+def resample(mask_kji: NDArray[Any], source: Grid, target: Grid) -> Crop:
     """The mask on another grid, by nearest voxel, through whatever transforms lie between the two."""
-    result, image = np.zeros(target.shape_kji, bool), labelmap(mask_kji)
+    image, nothing = labelmap(mask_kji), Crop.merged(target.shape_kji, ())
     if image.IsEmpty():
-        return result
+        return nothing
     # A non-linear transform is inverted voxel by voxel, which over a whole scan would freeze Slicer for minutes.
     box = _reach(image.GetExtent(), source.transformTo(target), target.shape_kji)
-    if result[box].size:
-        reslice = vtk.vtkImageReslice()
-        reslice.SetInputData(image)
-        reslice.SetResliceTransform(target.transformTo(source))
-        reslice.SetOutputOrigin(0, 0, 0)
-        reslice.SetOutputSpacing(1, 1, 1)
-        reslice.SetOutputExtent(_extent(box))
-        reslice.Update()
-        result[box] = voxels(reslice.GetOutput())
-    return result
+    if any(side.start >= side.stop for side in box):
+        return nothing
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(image)
+    reslice.SetResliceTransform(target.transformTo(source))
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent(_extent(box))
+    reslice.Update()
+    return Crop(target.shape_kji, tuple(side.start for side in box), voxels(reslice.GetOutput()).copy())
 
 
 def _extent(box: tuple[slice, ...]) -> list[int]:

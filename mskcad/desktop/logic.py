@@ -19,6 +19,7 @@ from mskcad.desktop.settings import read_setting
 from mskcad.desktop.structures import Structure, load_terminology
 from mskcad.desktop.views import Cell, fill_table
 from mskcad.errors import InputRefused
+from mskcad.images.crops import Crop
 
 PathLike = str | os.PathLike[str]
 Record = dict[str, Any]
@@ -38,9 +39,11 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     task: ClassVar[str]
     structures: ClassVar[tuple[Structure, ...]]
 
-    def installPackages(self) -> None:
+    def installPackages(self, *, training: bool = False) -> None:
         """Install the missing Python packages without asking. For scripts; the panel asks and installs by itself."""
         packages.ensure(ask=False)
+        if training:
+            packages.ensure_training(ask=False)
 
     def results(self, segmentationNode: Node) -> Record | None:
         """The segmentation's latest measurements, as in `result.json`; None if it has not been measured."""
@@ -92,7 +95,19 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         return self.startSample().wait()
 
     def startSample(self) -> Job:
-        return self._start("sample", self._addSample)
+        return self.start("sample", self.addImage)
+
+    def addImage(self, image: Message) -> Node:
+        """Make a volume of an image that the worker has sent."""
+        name = slicer.mrmlScene.GenerateUniqueName(image["name"])
+        return slicer.util.addVolumeFromArray(image["pixels"], RAS_TO_LPS @ image["ijk_to_lps"], name)
+
+    def setScale(self, volumeNode: Node, pixelMm: float | None) -> None:
+        raise InputRefused("A CT has a scale of its own.")
+
+    def scaleOf(self, volumeNode: Node) -> float | None:
+        """The pixel size in mm that the user gave an image that has none of its own."""
+        return None
 
     def startBatch(self, inputs: PathLike | Iterable[PathLike], outputDirectory: PathLike, **settings: Any) -> Job:
         """`settings` are those of `processBatch`."""
@@ -100,11 +115,11 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         if not paths or not all(paths) or not outputDirectory:
             raise InputRefused("Choose an input and an output folder.")
         content = {"inputs": paths, "output": absolute(outputDirectory)}
-        return self._start("batch", list, settings=settings, usesScene=False, **content)
+        return self.start("batch", list, settings=settings, usesScene=False, **content)
 
     def startPrediction(self, scan: Scan, finish: Callable[[Message], Any], **settings: Any) -> Job:
         """`finish` gets the `labels`, their `record`, and the `doubts` that segmenting raised."""
-        return self._start("segment", finish, settings=settings, image=scan.message())
+        return self.start("segment", finish, settings=settings, image=scan.message())
 
     def keep(self, scan: Scan, segmentationNode: Node, segmentIds: list[str], **values: Any) -> None:
         """Store a `record` of these segments as they are now, and other `values` of the findings."""
@@ -117,7 +132,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         found = (segments.find(segmentationNode, structure) for structure in self.structures)
         return [segmentId for segmentId in found if segmentId is not None]
 
-    def _start(
+    def start(
         self,
         action: str,
         finish: Callable[[Any], Any],
@@ -126,6 +141,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         usesScene: bool = True,
         **content: Any,
     ) -> Job:
+        """Ask the worker for an action, once the packages are there."""
         request = {"action": action, "settings": self._settings(**settings or {}), **content}
         packages.ensure()
         return Job(request, finish, usesScene=usesScene)
@@ -159,7 +175,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         # Doubts about the model's outline stand until the user has dealt with it.
         settled = content["reviewed"] or choices["accept"]
         doubts = {} if settled else self.findings(segmentationNode).get("doubts", {})
-        return self._start("measure", finish, image=scan.message(), doubts=doubts, **content)
+        return self.start("measure", finish, image=scan.message(), doubts=doubts, **content)
 
     def _record(self, segmentationNode: Node) -> Record:
         record = self.results(segmentationNode)
@@ -185,13 +201,13 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def _place(self, scan: Scan, reply: Message, wanted: Node | None, model: PathLike | None, **choices: Any) -> Node:
         """Write a prediction into `wanted`, or into a new node if that would destroy the user's work."""
         load_terminology()
-        node: Node = wanted if self._canTake(scan, wanted) else self._newSegmentation(scan)
+        node: Node = wanted if self._canTake(scan, wanted) else self.newSegmentation(scan)
         if not node.GetSegmentation().GetNumberOfSegments():
             # In the other order the grid would be turned by the transform, and saving would resample the outline.
             node.SetAndObserveTransformNodeID(scan.volumeNode.GetTransformNodeID())
             node.SetReferenceImageGeometryParameterFromVolumeNode(scan.volumeNode)
         node.CreateDefaultDisplayNodes()
-        scan.write(node, self.structures, reply["labels"], absolute(model))
+        scan.write(node, self.structures, Crop(*reply["labels"]), absolute(model))
         self.findings(node).clear()
         segmentIds = self.ownSegments(next(scan.outlined(node))[0])
         choices["accept"] = reply["record"]["accepted"]
@@ -213,13 +229,9 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
             and not any(edited for structure in self.structures for edited in scan.edits(node, structure))
         )
 
-    def _newSegmentation(self, scan: Scan) -> Node:
+    def newSegmentation(self, scan: Scan) -> Node:
         name = slicer.mrmlScene.GenerateUniqueName(f"{scan.name} {self.task}")
         node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
         node.CreateDefaultDisplayNodes()
         node.GetDisplayNode().SetOpacity2DFill(0.12)  # An outline is judged by the anatomy beneath it.
         return node
-
-    def _addSample(self, sample: Message) -> Node:
-        name = slicer.mrmlScene.GenerateUniqueName(sample["name"])
-        return slicer.util.addVolumeFromArray(sample["pixels"], RAS_TO_LPS @ sample["ijk_to_lps"], name)

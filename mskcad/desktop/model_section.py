@@ -12,6 +12,7 @@ from mskcad.desktop.settings import StoredWidgets
 from mskcad.desktop.wording import ERROR, QUIET, WARNING, paragraphs
 from mskcad.errors import ModelError, MskcadError
 
+UNUSABLE = "cannot be used"
 _STARTERS = Path(__file__).parents[1] / "models" / "starters"
 
 
@@ -32,7 +33,7 @@ def model_name(model: str, task: str) -> str:
     try:
         return str(peek_card(model, task)["name"])
     except ModelError:
-        return "cannot be used"
+        return UNUSABLE
 
 
 def choose_folders(pathEdit: Any) -> None:

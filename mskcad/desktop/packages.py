@@ -34,6 +34,7 @@ FOR_CPU = (
     "SimpleITK>=2.4",
 )
 FOR_GPU = ("monai>=1.4", "safetensors>=0.4", "timm>=1.0.9")
+FOR_TRAINING = (*FOR_GPU, "matplotlib>=3.8", "onnx>=1.16", "scikit-learn>=1.4", "torchvision>=0.17")
 TORCH = "torch>=2.2"
 
 # pip should rather take an older release of a small library than a second copy of one of these.
@@ -68,15 +69,36 @@ def ensure(*, ask: bool = True) -> None:
     if not lacking:
         return
     names = ", ".join(_name(text) for text in lacking)
-    if ask and (slicer.util.mainWindow() is None or slicer.app.testingEnabled()):
-        raise PackagesMissing(f"These Python packages are missing: {names}. Call the logic's installPackages() once.")
+    if ask:
+        _check_can_ask(names, "installPackages()")
     question = (
         f"TendonCAD and SpineSeg need these Python packages: {names}.\n\nDownload and install them now? They take "
         "under 200 MB, in a folder of their own. Slicer's packages stay as they are, and no restart is needed."
     )
     if ask and not slicer.util.confirmOkCancelDisplay(question, _REQUESTER):
         raise PackagesMissing(f"Nothing was run, because these Python packages are not installed: {names}.")
-    _install(FOR_CPU + (FOR_GPU if _torch_is_usable() and not missing(FOR_GPU) else ()))
+    _install(_with_installed(FOR_CPU))
+
+
+def ensure_training(*, ask: bool = True) -> None:
+    """Install torch and what else training lacks, after asking. Raises `PackagesMissing`."""
+    lacking = missing((TORCH, *FOR_TRAINING))
+    if not lacking:
+        return
+    names = ", ".join(_name(text) for text in lacking)
+    if TORCH in lacking:
+        _check_torch_is_absent("too old")
+    if ask:
+        _check_can_ask(names, "installPackages(training=True)")
+    question = (
+        f"Training needs these Python packages: {names}.\n\nDownload and install them now? They take about 1 GB, "
+        "or up to 5 GB with an NVIDIA graphics card."
+    )
+    if ask and not slicer.util.confirmOkCancelDisplay(question, _REQUESTER):
+        raise PackagesMissing(f"Nothing was trained, because these Python packages are not installed: {names}.")
+    if TORCH in lacking:
+        _install_torch()
+    _install(FOR_CPU + FOR_TRAINING)
 
 
 def gpu_needs_setup() -> bool:
@@ -86,17 +108,35 @@ def gpu_needs_setup() -> bool:
 
 def set_up_gpu() -> None:
     """Get torch through the PyTorch extension, and the network libraries that run on it. Raises `PackagesMissing`."""
-    if installed_version("torch") is not None and not _torch_is_usable():
-        raise PackagesMissing(
-            f"Slicer's PyTorch ({installed_version('torch')}) is too old or built for the CPU only, and other "
-            "extensions may rely on it. Replace it in the PyTorch Utils module, then try again."
-        )
+    if not _torch_is_usable():
+        _check_torch_is_absent("too old or built for the CPU only")
     question = "Download PyTorch and its network libraries, to predict on the GPU? They take up to 5 GB."
     if not slicer.util.confirmOkCancelDisplay(question, _REQUESTER):
         raise PackagesMissing("The GPU was not set up. Prediction still works on the CPU.")
     if not _torch_is_usable():
         _install_torch()
-    _install(FOR_CPU + FOR_GPU)
+    if not _torch_is_usable():
+        raise PackagesMissing("No PyTorch was found for this graphics driver. Update the driver, or use the CPU.")
+    _install(_with_installed(FOR_CPU + FOR_GPU))
+
+
+def _with_installed(requirements: tuple[str, ...]) -> tuple[str, ...]:
+    """The folder is filled anew each time, and must not lose what the GPU or training had."""
+    kept = next((group for group in (FOR_TRAINING, FOR_GPU) if not missing((TORCH, *group))), ())
+    return tuple(dict.fromkeys(requirements + kept))
+
+
+def _check_can_ask(names: str, call: str) -> None:
+    if slicer.util.mainWindow() is None or slicer.app.testingEnabled():
+        raise PackagesMissing(f"These Python packages are missing: {names}. Call the logic's {call} once.")
+
+
+def _check_torch_is_absent(fault: str) -> None:
+    if (version := installed_version("torch")) is not None:
+        raise PackagesMissing(
+            f"Slicer's PyTorch ({version}) is {fault}, and other extensions may rely on it. "
+            "Replace it in the PyTorch Utils module, then try again."
+        )
 
 
 def _name(requirement: str) -> str:
@@ -113,15 +153,15 @@ def _install_torch() -> None:
     except ImportError:
         slicer.app.extensionsManagerModel().installExtensionFromServer("PyTorch")
         raise PackagesMissing(
-            "The GPU needs Slicer's PyTorch extension. Once it is installed, restart Slicer and set up the GPU again."
+            "This needs Slicer's PyTorch extension. Once it is installed, restart Slicer and press the button again."
         ) from None
     try:
         PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=TORCH.removeprefix("torch"))
     except CalledProcessError as error:
         raise PackagesMissing("PyTorch could not be installed. The Python console has pip's messages.") from error
     invalidate_caches()
-    if not _torch_is_usable():
-        raise PackagesMissing("No PyTorch was found for this graphics driver. Update the driver, or use the CPU.")
+    if missing([TORCH]):
+        raise PackagesMissing("PyTorch was not installed. Install it in the PyTorch Utils module, then try again.")
 
 
 def _install(requirements: Iterable[str]) -> None:

@@ -16,6 +16,8 @@ from mskcad.desktop.model_section import ModelSection
 from mskcad.desktop.run_bar import RunBar, load_ui
 from mskcad.desktop.settings import StoredWidgets
 from mskcad.desktop.structures import RESOURCES
+from mskcad.desktop.study_case import StudyCase
+from mskcad.desktop.teach_tab import TeachTab
 from mskcad.desktop.wording import WARNING, paragraphs, result_text
 
 Logic = TypeVar("Logic", bound=ModuleLogic)
@@ -87,7 +89,9 @@ class ModulePanel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin,
         self.logic = self.logicClass()
         self._refreshDue = False
         widget, self.ui = load_ui(RESOURCES / "Panel.ui")
-        self.layout.addWidget(widget)
+        self.tabs = qt.QTabWidget()
+        self.tabs.addTab(widget, "Apply")
+        self.layout.addWidget(self.tabs)
         controls, self.controls = load_ui(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.ui.controlsSlot.layout().addWidget(controls)
         self.ui.volumeLabel.text = self.imageLabel
@@ -99,6 +103,9 @@ class ModulePanel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin,
         self.stored.addSelector("segmentation", self.ui.segmentationSelector)
         self.modelSection = ModelSection(self.ui, self.logic.task, self.stored)
         self.batchSection = BatchSection(self.ui, self.logic, self.stored, self.batchSettings)
+        self.teachTab = TeachTab(self.logic, self.stored, self.ui.modelPathEdit, self._onStudyCase)
+        self.tabs.addTab(self.teachTab.widget, "Teach")
+        self.tabs.connect("currentChanged(int)", self._onTabChosen)
         self.ui.volumeSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onVolumeChosen)
         self.ui.segmentationSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onSegmentationChosen)
         self.ui.sampleButton.connect("clicked()", lambda: self.runBar.run(self.logic.startSample, self.showSample))
@@ -114,13 +121,17 @@ class ModulePanel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin,
     def enter(self) -> None:
         if not self.stored.settling and self.segmentationNode is None and (node := self._latestSegmentation()):
             self.ui.segmentationSelector.setCurrentNode(node)
-        self.refresh()
+        self._onTabChosen()
+
+    def exit(self) -> None:
+        self.teachTab.exit()
 
     def cleanup(self) -> None:
         self.stored.release()
         self.removeObservers()
         self.runBar.cancel()
         self.batchSection.runBar.cancel()
+        self.teachTab.cleanup()
 
     def apply(self) -> None:
         self.runBar.run(self.startSegmenting, self.showSegmentation)
@@ -176,10 +187,18 @@ class ModulePanel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin,
             self.chartNode()
 
     def refreshSoon(self, *_event: object) -> None:
-        """Painting and playback send events by the hundred. A hidden panel catches up in `enter`."""
-        if not self._refreshDue and self.parent.visible:
+        """Painting and playback send events by the hundred. A hidden tab catches up when it is shown."""
+        if not self._refreshDue and self.ui.resultSection.visible:
             self._refreshDue = True
             qt.QTimer.singleShot(_REFRESH_MS, self.refresh)
+
+    def _onTabChosen(self) -> None:
+        self.refresh()
+        self.teachTab.refresh()
+
+    def _onStudyCase(self, case: StudyCase) -> None:
+        self.ui.volumeSelector.setCurrentNode(case.volumeNode)
+        self.ui.segmentationSelector.setCurrentNode(case.segmentationNode)
 
     def _volumeOf(self, segmentationNode: Node) -> Node | None:
         return self.logic.findings(segmentationNode).linked("volume")

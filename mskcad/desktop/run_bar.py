@@ -9,6 +9,7 @@ from mskcad.desktop.job import Job
 from mskcad.desktop.structures import RESOURCES
 from mskcad.desktop.wording import ERROR, paragraphs
 from mskcad.errors import Cancelled, MskcadError
+from mskcad.progress import Progress, silent
 
 Start = Callable[[], Job]
 Done = Callable[[Any], None]
@@ -28,7 +29,7 @@ class RunBar:
         self.job: Job | None = None
         self.busy = False
         self._onChanged = onChanged
-        self._next: tuple[Start, Done] | None = None
+        self._next: tuple[Start, Done, Progress] | None = None
         self.ui.startButton.text = text
         self.ui.startButton.connect("clicked()", onClicked)
         self.ui.cancelButton.connect("clicked()", self.cancel)
@@ -40,10 +41,10 @@ class RunBar:
         self.ui.startButton.enabled = not obstacle and not self.busy
         self.ui.startButton.toolTip = obstacle
 
-    def run(self, start: Start, done: Done = lambda _result: None) -> None:
+    def run(self, start: Start, done: Done = lambda _result: None, watch: Progress = silent) -> None:
         """Start a job; if one is running, start the latest that was asked for when it ends."""
         if self.busy:
-            self._next = start, done
+            self._next = start, done, watch
             return
         self.say("")
         self._setBusy(True)
@@ -57,8 +58,20 @@ class RunBar:
         finally:
             if self.job is None:
                 self._setBusy(False)
-        job.onProgress = self._showProgress
+
+        def onProgress(fraction: float, text: str) -> None:
+            self._showProgress(fraction, text)
+            watch(fraction, text)
+
+        job.onProgress = onProgress
         job.onEnded = lambda: self._onEnded(job, done)
+
+    def attempt(self, action: Callable[[], None]) -> None:
+        """Do something that needs no worker, and show what is wrong here."""
+        try:
+            action()
+        except MskcadError as error:
+            self.fail(error)
 
     def cancel(self) -> None:
         self._next = None
@@ -87,6 +100,6 @@ class RunBar:
         if job.error is not None:
             self.fail(job.error)
             return
-        done(job.result)
+        self.attempt(lambda: done(job.result))
         if waiting is not None:
             self.run(*waiting)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-from numpy.typing import NDArray
 
 from mskcad.cohort.mailbox import Message
 from mskcad.desktop import segments
@@ -13,6 +12,7 @@ from mskcad.desktop.grid import Grid, Node
 from mskcad.desktop.segments import Mask
 from mskcad.desktop.structures import Structure
 from mskcad.errors import InputRefused, MskcadError
+from mskcad.images.crops import Crop
 
 
 class Discarded(MskcadError):
@@ -96,13 +96,6 @@ class Scan:
         found = ((node, segments.find(node, structure)) for node, _ in self.outlined(segmentationNode))
         return [segments.is_edited(node, segmentId) for node, segmentId in found if segmentId is not None]
 
-    def write(self, segmentationNode: Node, structures: Iterable[Structure], labels: NDArray[Any], model: str) -> None:
+    def write(self, segmentationNode: Node, structures: Iterable[Structure], labels: Crop, model: str | None) -> None:
         for structure in structures:
-            segments.write(segmentationNode, structure, mask_of(labels, structure), self.grid, model)
-
-
-def mask_of(labels: NDArray[Any], structure: Structure) -> Mask:
-    mask: Mask = labels == structure.labels[0]
-    for value in structure.labels[1:]:
-        mask |= labels == value
-    return mask
+            segments.write(segmentationNode, structure, labels.among(structure.labels), self.grid, model)

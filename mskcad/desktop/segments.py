@@ -13,9 +13,10 @@ import slicer
 import vtk
 from numpy.typing import NDArray
 
-from mskcad.desktop.grid import Grid, Node, bounding_box, labelmap, resample, voxels
+from mskcad.desktop.grid import Grid, Node, labelmap, resample, voxels
 from mskcad.desktop.structures import Structure
 from mskcad.errors import InputRefused
+from mskcad.images.crops import Crop, bounding_box
 
 Mask = NDArray[np.bool_]
 
@@ -73,11 +74,20 @@ def digest(segmentationNode: Node, segmentId: str) -> str:
 
 def read(segmentationNode: Node, segmentId: str, grid: Grid) -> Mask:
     """A segment on any grid."""
-    return resample(*_stored(segmentationNode, segmentId), grid)
+    return resample(*_stored(segmentationNode, segmentId), grid).whole().view(bool)
 
 
-def write(segmentationNode: Node, structure: Structure, mask_kji: Mask, grid: Grid, model: str) -> str:
-    """Replace or add the structure's segment, and return its ID. `grid` must lie under the node's own transform."""
+def read_labels(segmentationNode: Node, values: Iterable[tuple[str, int]], grid: Grid) -> Crop:
+    """Segments as one label map: each ID is painted with its value, in their order."""
+    masks = ((resample(*_stored(segmentationNode, segmentId), grid), value) for segmentId, value in values)
+    return Crop.merged(grid.shape_kji, masks)
+
+
+def write(segmentationNode: Node, structure: Structure, mask: Crop, grid: Grid, model: str | None) -> str:
+    """Replace or add the structure's segment, and return its ID. `grid` must lie under the node's own transform.
+
+    `model` is None for an outline that is the user's own.
+    """
     segmentation = segmentationNode.GetSegmentation()
     segmentId = find(segmentationNode, structure)
     if segmentId is None:
@@ -87,7 +97,7 @@ def write(segmentationNode: Node, structure: Structure, mask_kji: Mask, grid: Gr
             display.SetSegmentOpacity3D(segmentId, structure.opacity3D)
     # In a layer of its own, the segment can overlap the others without cutting into them.
     segmentation.SeparateSegmentLabelmap(segmentId)
-    image = labelmap(mask_kji)
+    image = labelmap(mask.array_kji, mask.start_kji)
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(grid.ijkToRas))
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     if image.IsEmpty():
@@ -98,8 +108,9 @@ def write(segmentationNode: Node, structure: Structure, mask_kji: Mask, grid: Gr
         raise RuntimeError(f"Slicer could not store the segment {structure.name!r}.")
     segment = segmentation.GetSegment(segmentId)
     segment.SetTag(_STRUCTURE_TAG, structure.key)
-    segment.SetTag(_MODEL_TAG, quote(model, safe="") or "starter")
-    segment.SetTag(_DIGEST_TAG, digest(segmentationNode, segmentId))
+    if model is not None:
+        segment.SetTag(_MODEL_TAG, quote(model, safe="") or "starter")
+        segment.SetTag(_DIGEST_TAG, digest(segmentationNode, segmentId))
     return str(segmentId)
 
 

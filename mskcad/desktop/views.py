@@ -39,6 +39,23 @@ def show_volume(volumeNode: Node) -> None:
     slicer.util.setSliceViewerLayers(background=volumeNode, fit=True)
 
 
+def face_slices(volumeNode: Node) -> None:
+    """Turn the Red view to the volume's own slices, which may be angled."""
+    for red in slice_nodes()[:1]:
+        red.SetOrientationToDefault()
+        red.RotateToVolumePlane(volumeNode)
+
+
+def slice_on_show(grid: Grid) -> int | None:
+    """The k of the grid's slice that the Red view shows; None if it cuts across them, or lies outside."""
+    for red in slice_nodes()[:1]:
+        fromWorld, sliceToRas = grid.toWorld().GetInverse(), slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())
+        k, *aside = (fromWorld.TransformPoint(sliceToRas[:3] @ (x, y, 0, 1))[2] for x, y in ((0, 0), (20, 0), (0, 20)))
+        if np.abs(np.subtract(aside, k)).max() < 0.5 and 0 <= round(k) < grid.shape_kji[0]:
+            return round(float(k))
+    return None
+
+
 def centre_on(grid: Grid, ijk: ArrayLike, *, pan: bool = True) -> None:
     """Scroll every slice view to a point of a grid, and with `pan` bring it to the middle."""
     point = grid.toWorld().TransformPoint(np.asarray(ijk, float))

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mskcad.errors import ModelError
+from mskcad.errors import ModelError, WeightsUnavailable
 
 Count = Annotated[int, Meta(ge=1, le=8192)]
 
@@ -42,7 +42,7 @@ def imagenet_weights(name: str, **options: object) -> dict[str, Tensor]:
     try:
         return dict(timm.create_model(name, pretrained=True, **options).state_dict())
     except Exception as error:  # The hub client's errors share no narrower base class.
-        raise ModelError(
+        raise WeightsUnavailable(
             f"The ImageNet weights of {name!r} could not be fetched: {error}\n"
             "Connect to the internet once, or use a recipe with `imagenet = false`, such as the tendon's `compact`."
         ) from error

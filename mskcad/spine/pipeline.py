@@ -30,10 +30,14 @@ _CLEFT_RADIUS_MM = 3
 
 @dataclass(frozen=True)
 class SpineSegmentation:
-    """`labels` holds the values of `mskcad.spine.labels` on the scan's grid."""
+    """`labels` holds the values of `mskcad.spine.labels` on the scan's grid.
+
+    `doubt` is the mean chance, by the model's own account, that what it calls the canal on a slice is not.
+    """
 
     labels: Volume
     flags: tuple[Flag, ...]
+    doubt: float
 
 
 class SpinePipeline:
@@ -79,7 +83,8 @@ class SpinePipeline:
         for window in windows:
             if not start <= window.slice_index < stop:
                 label_stack.array_zyx[window.slice_index] = 0
-        return SpineSegmentation(labels, _doubts(np.trim_zeros(canal_certainty[start:stop])))
+        canal_certainty = np.trim_zeros(canal_certainty[start:stop])
+        return SpineSegmentation(labels, _doubts(canal_certainty), float(1 - canal_certainty.mean()))
 
     def _windows(self, stack: AxialStack, progress: Progress) -> list[Window]:
         size_yx, pixel_mm = self._preprocessing.size_yx, self._preprocessing.pixel_mm

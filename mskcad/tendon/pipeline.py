@@ -59,6 +59,7 @@ class TendonPipeline:
         threshold = self.model.card.segmenter.threshold or PAPER_THRESHOLD
         masks = np.zeros(frames.shape, np.uint8)
         found: set[View] = set()
+        expected_dice = 0.0
         not_shoulders: set[View] = set()
         for views, images in self._batches(ultrasound, panes, self._segmenter):
             progress(views[0][0] / len(frames), "Outlining the tendon")
@@ -69,12 +70,15 @@ class TendonPipeline:
                 if np.ptp(image) and (mask := outline(chances, panes[pane].shape_yx, threshold)).any():
                     masks[frame][panes[pane].slices] = mask
                     found.add((frame, pane))
+                    inside = chances[chances >= threshold]
+                    expected_dice += float(2 * inside.sum() / (inside.size + chances.sum()))
             not_shoulders |= self._not_shoulders(views, images)
         if not found:
             raise InputRefused("The model finds no tendon in this image.")
         progress(1.0, "Outlined the tendon")
         raised = {NOT_A_SHOULDER: bool(found & not_shoulders), NO_TENDON: len(found) < len(frames) * len(panes)}
-        return TendonSegmentation(masks, panes, tuple(flag for flag, applies in raised.items() if applies))
+        flags = tuple(flag for flag, applies in raised.items() if applies)
+        return TendonSegmentation(masks, panes, flags, 1 - expected_dice / (len(frames) * len(panes)))
 
     def assess(
         self,

@@ -15,11 +15,15 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True, eq=False)
 class TendonSegmentation:
-    """`masks` holds 0 and 1 and has the shape of the frames: (frames, rows, columns)."""
+    """`masks` holds 0 and 1 and has the shape of the frames: (frames, rows, columns).
+
+    `doubt` is 1 less the Dice that the model expects of its own outlines, by their probabilities.
+    """
 
     masks: NDArray[np.uint8]
     panes: tuple[Box, ...]
     flags: tuple[Flag, ...]
+    doubt: float
 
 
 class Site(Struct, frozen=True, kw_only=True):

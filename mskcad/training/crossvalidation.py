@@ -26,6 +26,7 @@ from mskcad.training.recipe import Recipe
 from mskcad.training.rounds import Round
 from mskcad.training.scoring import CaseResult, Scorer, View, classifier_view
 from mskcad.training.sources import Tiles
+from mskcad.training.spine_disease import paint_disease
 from mskcad.training.starting import first_classifier, first_segmenter
 from mskcad.training.summary import Evaluation
 
@@ -85,6 +86,7 @@ class CrossValidation:
             _tiles(round_.training),
             self._recipe.segmenter,
             minutes=minutes and minutes * share,
+            alter=paint_disease if _can_be_painted(self._recipe) else lambda batch: batch,
             held_out=_tiles(round_.watched) if round_.watched else None,
             progress=titled(portion(progress, 0, 0.9 * share), "segmenter"),
         )
@@ -143,6 +145,11 @@ class CrossValidation:
         seconds = time.monotonic() - started
         self._budget.count_training(seconds, max(history.seconds - seconds, 0))
         return history
+
+
+def _can_be_painted(recipe: Recipe) -> bool:
+    inputs = recipe.preprocessing
+    return recipe.paint_disease and (inputs.field, inputs.intensity, inputs.pixel_mm) == ("spine", "hu", 1)
 
 
 def _tiles(cases: Sequence[LabelledCase]) -> Tiles:

@@ -116,6 +116,7 @@ class Recipe(Strict, frozen=True, kw_only=True):
     With `folds` = 1, the default, a fifth of the patients is held out for scoring, and with 0 none. Without `folds`, a
     `split` gives the shares of patients for training, validation and testing, and the tested model is the one saved.
     With `final_continues`, the last fold's segmenter goes on to become the final one, in place of a fresh start.
+    With `paint_disease`, stenosis is painted onto spine crops that have 1 mm pixels in Hounsfield units.
     """
 
     task: Task
@@ -125,6 +126,7 @@ class Recipe(Strict, frozen=True, kw_only=True):
     folds: Annotated[int, Meta(ge=0)] | None = None
     split: tuple[Positive, Positive, Positive] | None = None
     final_continues: bool = False
+    paint_disease: bool = False
     empty_masks: bool = False
     threshold: Probability = 0.4
     preprocessing: Preprocessing

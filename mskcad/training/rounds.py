@@ -1,5 +1,6 @@
 """Which patients each round of training learns from, and which it is tested on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,12 +32,16 @@ class Round:
         return _CONTINUED_WEIGHT if self.continues else 1
 
 
-def plan_rounds(cases: list[LabelledCase], recipe: Recipe, seen: set[str]) -> tuple[list[Round], str]:
+def plan_rounds(
+    cases: list[LabelledCase], recipe: Recipe, seen: set[str], held_out: Collection[str] = ()
+) -> tuple[list[Round], str]:
     """The rounds, of which the last makes the model that is saved, and the method in words.
 
     Patients whom the starting model has `seen` are learnt from in every round, and never tested.
     """
     fresh, always = [c for c in cases if c.group not in seen], [c for c in cases if c.group in seen]
+    if kept_out := [case for case in fresh if case.group in held_out]:
+        return [Round("final", [case for case in cases if case not in kept_out], kept_out, [])], "held out of training"
     patients = [case.group for case in fresh]
     needed = len(recipe.split or ()) if recipe.folds is None else recipe.folds
     if seen and needed > max(len(set(patients)), 1):

@@ -4,15 +4,15 @@ import dataclasses
 import hashlib
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from mskcad.datasets.case_list import CaseRow
-from mskcad.datasets.checking import FEWEST_OF_A_CLASS, class_names, load_cases
+from mskcad.datasets.case_list import FEWEST_OF_A_CLASS, CaseRow
+from mskcad.datasets.checking import class_names, load_cases
 from mskcad.datasets.identity import patient_hash
 from mskcad.datasets.labelled import LabelledCase
 from mskcad.models.card import ModelCard
@@ -82,12 +82,14 @@ def train_model(
     origin: Origin | None = None,
     device: Device = "auto",
     other_patients: bool = False,
+    held_out: Collection[str] = (),
     started: float | None = None,
     progress: Progress = silent,
 ) -> Outcome | None:
     """Check, cross-validate, train and save. Under `torchrun`, only the first process writes and has an outcome.
 
     The recipe's minutes count from `started`, a reading of `time.monotonic`. The same call resumes a killed run.
+    Patients who are `held_out` take the place of the recipe's folds: the saved model is scored on them.
     """
     started = started or time.monotonic()
     hardware, output = find_hardware(device), output.resolve()
@@ -96,7 +98,7 @@ def train_model(
     check_report_folder(report_folder)
     cases = read_cases(rows, recipe, portion(progress, 0, 0.02))
     seen = seen_groups(cases, start.card, other_patients=other_patients) if start else set()
-    rounds, method = plan_rounds(cases, recipe, seen)
+    rounds, method = plan_rounds(cases, recipe, seen, held_out)
     card = describe(output.name, recipe, rounds[-1].training, start, origin or Origin())
 
     checkpoints = checkpoint_folder(output, recipe)

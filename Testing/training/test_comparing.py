@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+from mskcad.cohort.study.teaching import held_out_patients
+from mskcad.datasets.case_list import CaseRow
+from mskcad.training.comparing import AUC, Contest, Figure, judge
+
+
+def dice(gain, low, n=10, name="Dice"):
+    return Contest(name, n, Figure(0.7, None), Figure(0.7 + gain, None), Figure(gain, (low, 1)))
+
+
+def first_classifier(low, n):
+    return Contest(AUC, n, None, Figure(0.9, (low, 1)), None)
+
+
+@pytest.mark.parametrize(
+    ("contests", "better", "words"),
+    [
+        ([], False, "No patient"),
+        ([dice(0.2, 0.1)], True, "better on Dice"),
+        ([dice(0.2, -0.01)], False, "not shown"),
+        ([dice(0.2, 0.1, n=2)], False, "takes 3 patients"),
+        ([dice(0.2, 0.1, name="Sac Dice"), dice(-0.02, -0.1, name="Body Dice")], False, "lower on Body Dice"),
+        ([dice(0.2, 0.1, name="Sac Dice"), dice(-0.005, -0.1, name="Body Dice")], True, "better on Sac Dice"),
+        ([dice(0, -0.1), first_classifier(0.6, 20)], True, "better on Diagnosis AUC"),
+        ([dice(0, -0.1), first_classifier(0.45, 20)], False, "not shown"),
+        ([dice(0, -0.1), first_classifier(1.0, 4)], False, "not shown"),
+    ],
+)
+def test_a_model_is_better_only_if_it_surely_gains_and_loses_nothing(contests, better, words):
+    assert judge(contests)[0] == better and words in judge(contests)[1]
+    assert not judge(contests, loses_classifier=True)[0]
+
+
+def rows(count):
+    return [CaseRow(Path(), patient=f"p{n}", diagnosis="normal" if n % 4 else "torn") for n in range(count)] * 2
+
+
+@pytest.mark.parametrize(("patients", "held"), [(1, 0), (2, 1), (6, 3), (20, 4), (100, 20)])
+def test_a_fifth_is_held_out(patients, held):
+    assert len(held_out_patients(rows(patients), {row.patient for row in rows(patients)})) == held
+
+
+def test_the_held_out_are_of_both_classes_and_new_to_the_current_model():
+    everyone = {row.patient for row in rows(100)}
+    assert sum(int(each[1:]) % 4 == 0 for each in held_out_patients(rows(100), everyone)) == 5
+    unseen = {f"p{n}" for n in range(50, 100)}
+    assert len(held := held_out_patients(rows(100), unseen)) == 20 and held <= unseen
