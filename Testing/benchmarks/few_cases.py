@@ -14,10 +14,11 @@ import numpy as np
 
 from mskcad.datasets.case_list import FEWEST_OF_A_CLASS, read_case_list
 from mskcad.documents.tables import write_table
+from Testing.benchmarks.inputs import DATA
 from Testing.benchmarks.watching import watch
 from Testing.cohort.interrupting import shell
 
-BREAST = Path(__file__).resolve().parents[3] / "shared/data/ultrasound/breast/cases.csv"
+BREAST = DATA / "ultrasound/breast/cases.csv"
 POOL = 100
 
 
@@ -36,6 +37,15 @@ def write_cases(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     write_table(path, [{column: getattr(row, column) for column in columns} for row in rows])
     return path
+
+
+def train(model, rows, minutes, start=None):
+    """Returns the minutes that it took, as text."""
+    if model.exists():
+        return ""
+    cases = write_cases(model.with_name(f"{len(rows)}.csv"), rows)
+    more = ["--minutes", minutes, "--device", "cpu", *(["--from", start] if start else [])]
+    return f"{watch(shell('train', 'tendon', cases, '-o', model, *more)).seconds / 60:.1f}"
 
 
 def scores(model, cases):
@@ -63,11 +73,8 @@ def main():
     tested = write_cases(options.work / "unseen.csv", unseen)
     print(f"| Cases | Minutes | Dice (n = {len(unseen)}) | AUC |\n|--:|--:|---|---|")
     for count in options.counts:
-        model, minutes = options.work / f"{count}-from-{Path(options.start or 'imagenet').name}", ""
-        if not model.exists():
-            cases = write_cases(options.work / f"{count}.csv", pool[:count])
-            more = ["--minutes", options.minutes, "--device", "cpu", *(["--from", options.start] * bool(options.start))]
-            minutes = f"{watch(shell('train', 'tendon', cases, '-o', model, *more)).seconds / 60:.1f}"
+        model = options.work / f"{count}-from-{Path(options.start or 'imagenet').name}"
+        minutes = train(model, pool[:count], options.minutes, options.start)
         found = scores(model, tested)
         auc = with_interval(found["diagnosis AUC"]) if "diagnosis AUC" in found else ""
         print(f"| {count} | {minutes} | {with_interval(found['DSC'])} | {auc} |", flush=True)

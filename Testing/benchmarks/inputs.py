@@ -1,6 +1,7 @@
 """Inputs of any size for the benchmarks."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -9,6 +10,8 @@ from mskcad.datasets.shoulder.simulator import Simulator
 from mskcad.images.reading import read_ct
 from Testing.images.dicom_writers import ct_slices, region, save, save_series, ultrasound
 
+DATA = Path(__file__).resolve().parents[3] / "shared/data"
+KITS = DATA / "ct/dicom/KiTS-00000_siemens_5mm.zip"
 SHOULDER_COLUMNS = 640
 _SCENES = 25
 

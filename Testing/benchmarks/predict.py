@@ -20,11 +20,9 @@ from pydicom.data import get_testdata_file
 from mskcad.cohort.analysis import open_analyser
 from mskcad.cohort.finding import find_cases
 from mskcad.cohort.settings import Settings
-from Testing.benchmarks.inputs import write_cine, write_shoulders, write_thin_series
+from Testing.benchmarks.inputs import KITS, write_cine, write_shoulders, write_thin_series
 from Testing.benchmarks.watching import watch
 from Testing.cohort.interrupting import shell
-
-KITS = Path(__file__).resolve().parents[3] / "shared/data/ct/dicom/KiTS-00000_siemens_5mm.zip"
 
 
 def parse_options():

@@ -31,3 +31,12 @@ def test_a_speck_is_no_tendon():
     chances = np.zeros((128, 192), np.float32)
     chances[60:64, 90:94] = 1
     assert not outline(chances, (300, 400), 0.4).any()
+
+
+def test_a_sure_piece_wins_over_a_larger_faint_one_but_not_over_a_larger_sure_one():
+    probabilities = np.zeros((100, 100), np.float32)
+    probabilities[10:30, 10:40] = 0.99
+    for larger, wins in ((0.6, False), (0.95, True)):
+        probabilities[50:90, 10:90] = larger
+        mask = outline(probabilities, (100, 100), 0.4)
+        assert (mask[70, 50], mask[20, 25]) == (wins, not wins)

@@ -56,13 +56,13 @@ def _segment(request: Message, settings: Settings, progress: Progress) -> Messag
 def _measure(request: Message, settings: Settings, progress: Progress) -> Message:
     """`edited` is recorded for any change, but only a `reviewed` outline is held against norms."""
     progress(0.5, "Measuring")
-    image, labels = _image(request["image"], settings), Crop(*request["labels"]).whole()
+    image, array = _image(request["image"], settings), Crop(*request["labels"]).whole()
     options: dict[str, Any] = {"edited": request["reviewed"], "foreign": request["foreign"]}
     if request.get("site"):
         from mskcad.tendon.results import Site
 
         options["site"] = msgspec.convert(request["site"], Site)
-    labels = image.with_array(labels) if isinstance(image, Volume) else labels
+    labels: Any = image.with_array(array) if isinstance(image, Volume) else array
     result = open_analyser(settings).measure(image, labels, flags=_flags(request["doubts"]), **options).result
     if isinstance(image, Volume) and request["foreign"] and not (request["reviewed"] or settings.accept):
         from mskcad.spine.measuring import measure_spine

@@ -65,23 +65,32 @@ def label_verse(ct: Volume, vertebrae: Volume) -> tuple[Volume, Volume, list[int
 
 def read_scans(data: Path) -> list[Scan]:
     """Read `verse19`, `unlabelled` and `dicom` under `data/ct`."""
+    return [
+        *read_verse(data),
+        *map(read_native, sorted((data / "ct" / "unlabelled").glob("*.nii.gz"))),
+        *(read_native(data / "ct" / "dicom" / name, "full-field") for name in FULL_FIELD),
+    ]
+
+
+def read_verse(data: Path) -> list[Scan]:
+    """The scans of `data/ct/verse19`, with their rule-derived labels."""
     from mskcad.images.reading import read_ct, read_labels
 
     scans = []
     for name, ct_path, vertebrae_path in verse_pairs(data / "ct" / "verse19"):
         source = read_ct(ct_path)
         ct, labels, rings = label_verse(source, read_labels(vertebrae_path))
-        scans.append(
-            replace(
-                _scan(name.removeprefix("sub-"), "verse", source, ct), labels_zyx=labels.array_kji, rings=tuple(rings)
-            )
-        )
-    others: dict[Path, Kind] = dict.fromkeys(sorted((data / "ct" / "unlabelled").glob("*.nii.gz")), "native")
-    others |= {data / "ct" / "dicom" / name: "full-field" for name in FULL_FIELD}
-    for path, kind in others.items():
-        source = read_ct(path)
-        scans.append(_scan(path.name.split(".")[0], kind, source, at_one_mm(source)))
+        scan = _scan(name.removeprefix("sub-"), "verse", source, ct)
+        scans.append(replace(scan, labels_zyx=labels.array_kji, rings=tuple(rings)))
     return scans
+
+
+def read_native(path: Path, kind: Kind = "native") -> Scan:
+    """A scan without labels."""
+    from mskcad.images.reading import read_ct
+
+    source = read_ct(path)
+    return _scan(path.name.split(".")[0], kind, source, at_one_mm(source))
 
 
 def _scan(name: str, kind: Kind, source: Volume, ct: Volume) -> Scan:

@@ -19,23 +19,22 @@ BULGE_DEPTH = 0.55
 
 def verse_scores(pipeline: SpinePipeline, scans: list[Scan], on: str) -> list[Score]:
     """Agreement with the rule-derived labels: each patient's figure, averaged."""
-    rows = []
-    for scan in scans:
-        labels, rings = pipeline.segment(scan.volume()).labels.array_kji, list(scan.rings)
-        known = (scan.labels_zyx != UNLABELLED).all(axis=(1, 2))
-        canal, true_canal = np.isin(labels, (CANAL, SAC)), scan.labels_zyx == CANAL_OR_SAC
-        between = known & ~np.isin(np.arange(len(known)), rings)
-        rows.append(
-            {
-                "canal Dice, closed rings": _dice(canal[rings], true_canal[rings]),
-                "canal Dice, between rings": _dice(canal[between], true_canal[between]),
-                "body Dice": _dice(labels[known] == BODY, scan.labels_zyx[known] == BODY),
-                "ring area error": np.abs(
-                    canal[rings].sum(axis=(1, 2)) / true_canal[rings].sum(axis=(1, 2)) - 1
-                ).mean(),
-            }
-        )
+    rows = [agreement(scan, pipeline.segment(scan.volume()).labels.array_kji) for scan in scans]
     return [_score(metric, [row[metric] for row in rows], on) for metric in rows[0]]
+
+
+def agreement(scan: Scan, labels_zyx: NDArray[np.uint8]) -> dict[str, float]:
+    """One VerSe patient's figures."""
+    rings, known = list(scan.rings), (scan.labels_zyx != UNLABELLED).all(axis=(1, 2))
+    canal, true_canal = np.isin(labels_zyx, (CANAL, SAC)), scan.labels_zyx == CANAL_OR_SAC
+    between = known & ~np.isin(np.arange(len(known)), rings)
+    area, true_area = (each[rings].sum(axis=(1, 2)) for each in (canal, true_canal))
+    return {
+        "canal Dice, closed rings": _dice(canal[rings], true_canal[rings]),
+        "canal Dice, between rings": _dice(canal[between], true_canal[between]),
+        "body Dice": _dice(labels_zyx[known] == BODY, scan.labels_zyx[known] == BODY),
+        "ring area error": float(np.abs(area / true_area - 1).mean()),
+    }
 
 
 def bulge_score(pipeline: SpinePipeline, scans: list[Scan], on: str) -> Score:

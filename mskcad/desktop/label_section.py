@@ -9,7 +9,6 @@ import slicer
 from mskcad.cohort.study.folder import DIAGNOSES
 from mskcad.desktop import views
 from mskcad.desktop.case_editor import CaseEditor
-from mskcad.desktop.job import Job
 from mskcad.desktop.logic import ModuleLogic
 from mskcad.desktop.model_section import choose_folders
 from mskcad.desktop.run_bar import RunBar
@@ -36,7 +35,7 @@ class LabelSection:
         self.study: Study | None = None
         self.editor: CaseEditor | None = None
         self._listed: list[str] = []
-        self.runBar = RunBar("Open as a study", self._open, self.refresh)
+        self.runBar: RunBar = RunBar("Open as a study", lambda: self.runBar.attempt(self._open), self.refresh)
         ui.openSlot.layout().addWidget(self.runBar.widget)
         choose_folders(ui.studyPathEdit)
         ui.tendonDetails.visible = logic.task == "tendon"
@@ -74,22 +73,17 @@ class LabelSection:
             self.study.close()
 
     def _open(self) -> None:
-        def start() -> Job:
-            nonlocal study
-            study = Study(self._logic, self._ui.studyPathEdit.currentPath, **self._logic.chosen())
-            if self.study is not None:
-                self.study.close()
-                self.study = None
-            return study.startOpening()
+        study = Study(self._logic, self._ui.studyPathEdit.currentPath, **self._logic.chosen())
+        if self.study is not None:
+            self.study.close()
+            self.study = None
 
         def done(_result: None) -> None:
-            assert study is not None
             self.study, study.onCaseLost = study, self.refresh
             self._onStudy(study)
             self._show(study.first())
 
-        study: Study | None = None
-        self.runBar.run(start, done)
+        self.runBar.run(study.startOpening, done)
 
     def _showList(self, study: Study) -> None:
         ui, states = self._ui, study.states()

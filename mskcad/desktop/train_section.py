@@ -108,7 +108,7 @@ class TrainSection:
 
     def _unpack(self) -> None:
         if path := qt.QFileDialog.getOpenFileName(None, "Open a model", "", _ZIPS):
-            content = {"zip": absolute(path), "into": str(packages_folder().with_name("mskcad-models"))}
+            content: Message = {"zip": absolute(path), "into": str(packages_folder().with_name("mskcad-models"))}
             self.runBar.run(lambda: self._logic.start("unpack", str, usesScene=False, **content), self._choose)
 
 

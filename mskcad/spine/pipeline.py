@@ -57,7 +57,7 @@ class SpinePipeline:
         stack = AxialStack(volume, self._preprocessing.intensity)
         check_scan(stack, volume.modality, self._preprocessing)
         progress(0, "Finding the spine")
-        windows = self._windows(stack, progress)
+        windows = self.windows(stack, progress)
         labels = volume.with_array(np.zeros(volume.array_kji.shape, np.uint8))
         label_stack = AxialStack(labels)
         cropped = self._preprocessing.field == "spine"
@@ -86,7 +86,8 @@ class SpinePipeline:
         canal_certainty = np.trim_zeros(canal_certainty[start:stop])
         return SpineSegmentation(labels, _doubts(canal_certainty), float(1 - canal_certainty.mean()))
 
-    def _windows(self, stack: AxialStack, progress: Progress) -> list[Window]:
+    def windows(self, stack: AxialStack, progress: Progress = silent) -> list[Window]:
+        """What the network is to be shown of each slice that may hold the spine."""
         size_yx, pixel_mm = self._preprocessing.size_yx, self._preprocessing.pixel_mm
         if pixel_mm is None or self._preprocessing.field == "whole":
             return [stack.whole(index, size_yx) for index in range(len(stack))]

@@ -11,6 +11,8 @@ PAPER_THRESHOLD = 0.4
 SMOOTHING_PX = 1.0
 # A piece below this share of the pane is a speck of noise.
 SMALLEST_SHARE = 0.001
+# What a piece gains in mean probability by being e times as large.
+_WORTH_OF_SIZE = 0.03
 
 
 def solid_piece(mask_yx: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -25,7 +27,7 @@ def outline(probabilities_yx: NDArray[np.float32], shape_yx: tuple[int, int], th
     The probabilities are enlarged before the threshold, so that the edge has no steps of the network's coarse pixels.
     """
     smooth = ndimage.gaussian_filter(probabilities_yx, SMOOTHING_PX, mode="nearest")
-    piece = solid_piece(smooth >= threshold)
+    piece = solid_piece(_surest_piece(smooth, threshold))
     mask = np.zeros(shape_yx, bool)
     if piece.mean() < SMALLEST_SHARE:
         return mask
@@ -38,3 +40,12 @@ def outline(probabilities_yx: NDArray[np.float32], shape_yx: tuple[int, int], th
     for bounds in ndimage.find_objects(enlarged.view(np.uint8)):
         mask[bounds] = solid_piece(enlarged[bounds])
     return mask
+
+
+def _surest_piece(probabilities_yx: NDArray[np.float32], threshold: float) -> NDArray[np.bool_]:
+    """A model that has seen few cases often finds a wide, faint patch of shadow beside the right piece."""
+    pieces, count = ndimage.label(probabilities_yx >= threshold)
+    if count < 2:
+        return np.asarray(pieces > 0)
+    areas, sums = (np.bincount(pieces.ravel(), weights)[1:] for weights in (None, probabilities_yx.ravel()))
+    return np.asarray(pieces == 1 + np.argmax(sums / areas + _WORTH_OF_SIZE * np.log(areas)))
