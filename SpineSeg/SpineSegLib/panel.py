@@ -61,9 +61,12 @@ class SpineSegWidget(ModulePanel[SpineSegLogic]):
 
     def showSegmentation(self, segmentationNode: Node) -> None:
         super().showSegmentation(segmentationNode)
+        self.showSurfaces(segmentationNode)
+        self.logic.showMiddle(segmentationNode)
+
+    def showSurfaces(self, segmentationNode: Node) -> None:
         segmentationNode.CreateClosedSurfaceRepresentation()
         slicer.util.resetThreeDViews()
-        self.logic.showMiddle(segmentationNode)
 
     def showControls(self, segmentationNode: Node | None) -> None:
         self.controls.levelNamesEdit.enabled = segmentationNode is not None

@@ -6,10 +6,12 @@ process imports this file, so it uses only the standard library and numpy.
 
 import json
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 Message = dict[str, Any]
 
@@ -17,6 +19,7 @@ REQUESTS, REPLIES = "requests.jsonl", "replies.jsonl"
 LOG = "log.txt"
 WANTED = "wanted"
 """The worker ends as soon as this file is gone."""
+_STEP_BYTES = 2**23
 
 
 class Mailbox:
@@ -27,7 +30,26 @@ class Mailbox:
         self._position = 0
 
     def send(self, message: Message) -> None:
-        line = json.dumps(message, default=self._store) + "\n"
+        for _ in self.sending(message):
+            pass
+
+    def sending(self, message: Message) -> Iterator[None]:
+        """Send in steps, each a few milliseconds long, between which a window can be redrawn."""
+        arrays: dict[str, NDArray[Any]] = {}
+
+        def name_of(value: object) -> Message:
+            if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+                raise TypeError(f"A message cannot hold {value!r}.")
+            arrays[name := f"{secrets.token_hex(8)}.raw"] = value
+            return {"$array": name, "dtype": value.dtype.str, "shape": value.shape}
+
+        line = json.dumps(message, default=name_of) + "\n"
+        for name, array in arrays.items():
+            for part in np.array_split(array, 1 + array.nbytes // _STEP_BYTES):
+                # It is closed between steps, so that Windows lets a cancelled job's folder be deleted.
+                with self._path.with_name(name).open("ab") as file:
+                    file.write(np.ascontiguousarray(part).ravel().data)
+                yield
         with self._path.open("ab") as file:
             file.write(line.encode("ascii"))
 
@@ -42,17 +64,10 @@ class Mailbox:
         self._position += len(whole + end)
         return [json.loads(line, object_hook=self._fetch) for line in whole.splitlines()]
 
-    def _store(self, value: object) -> Message:
-        if not isinstance(value, np.ndarray):
-            raise TypeError(f"A message cannot hold {value!r}.")
-        name = f"{secrets.token_hex(8)}.npy"
-        np.save(self._path.with_name(name), value, allow_pickle=False)
-        return {"$array": name}
-
     def _fetch(self, fields: Message) -> Any:
         if "$array" not in fields:
             return fields
         path = self._path.with_name(fields["$array"])
-        array = np.load(path, allow_pickle=False)
+        array = np.fromfile(path, fields["dtype"]).reshape(fields["shape"])
         path.unlink()
         return array

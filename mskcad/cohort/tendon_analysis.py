@@ -33,10 +33,12 @@ class TendonAnalyser(Analyser[Ultrasound, Masks, TendonPipeline]):
         return read_ultrasound(case.source, pixel_mm=case.pixel_mm)
 
     def analyse(self, image: Ultrasound, progress: Progress = silent) -> Analysis[Masks]:
-        segmentation = self._pipeline.segment(self._with_scale(image), portion(progress, 0, 0.8))
+        image = self._with_scale(image)
+        found = self._pipeline.segment(image, portion(progress, 0, 0.8))
         progress(0.8, "Measuring")
-        result = self.measure(image, segmentation.masks).result
-        return Analysis(segmentation.masks, structs.replace(result, device=self.device))
+        assessment = self._pipeline.assess(image, found.masks, accepted=self.settings.accept, found=found)
+        result = self._result(assessment, image.flags, edited=False, foreign=False)
+        return Analysis(found.masks, structs.replace(result, device=self.device))
 
     def propose(self, image: Ultrasound, progress: Progress = silent) -> tuple[Masks, float]:
         segmentation = self._pipeline.segment(image, progress)

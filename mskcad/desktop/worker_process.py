@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import tempfile
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from mskcad.errors import MskcadError
 
 SCRIPT = Path(mailbox.__file__).with_name("worker.py")
 
+_SENDING_S = 0.08
 _KILLED = (-9, 137)
 _idle: list["WorkerProcess"] = []
 
@@ -39,6 +42,7 @@ class WorkerProcess:
         (self._folder / mailbox.WANTED).touch()
         self._requests = Mailbox(self._folder / mailbox.REQUESTS)
         self._replies = Mailbox(self._folder / mailbox.REPLIES)
+        self._sending: Iterator[None] = iter(())
         self.pid: int | None = None
         command = [launcher, SCRIPT, self._folder, os.getpid(), packages_folder()]
         self._launcher = slicer.util.launchConsoleProcess([str(part) for part in command], useStartupEnvironment=False)
@@ -48,13 +52,22 @@ class WorkerProcess:
         return self._launcher.poll() is None
 
     def send(self, request: Message) -> None:
+        """Begin to send. What a large image leaves undone is done by `receive`, a little each time."""
+        self._sending = self._requests.sending(request)
+        self._send_some()
+
+    def _send_some(self) -> None:
+        deadline = time.monotonic() + _SENDING_S
         try:
-            self._requests.send(request)
+            for _ in self._sending:
+                if time.monotonic() > deadline:
+                    break
         except OSError as error:
             raise WorkerFailed(f"Slicer's temporary folder {self._folder.parent} cannot be written: {error}") from error
 
     def receive(self) -> list[Message]:
         """The replies so far. Raises `WorkerFailed` once the process has died and none is left."""
+        self._send_some()
         alive = self.alive
         replies = self._replies.receive()
         if not alive and not replies:
@@ -70,6 +83,7 @@ class WorkerProcess:
 
     def stop(self) -> None:
         """End the worker now, and delete what it was sent."""
+        self._sending = iter(())
         # The launcher is only the interpreter's parent, so killing the launcher would leave the work running.
         if self.pid is not None and self.alive:
             with suppress(OSError):

@@ -1,8 +1,6 @@
 """A DICOM stack as a `Volume`."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +17,7 @@ from mskcad.images.limits import check_grid, check_size
 from mskcad.images.sources import InputFile, Opener, Source, refusing
 from mskcad.images.volume import Volume
 from mskcad.images.voxels import AIR_HU, rescaled, stack_slices
+from mskcad.lanes import cores, in_lanes
 
 UNEVEN_SLICES = Flag(
     "uneven_slices", "Slices are missing or unevenly spaced. The scan was interpolated onto an even grid."
@@ -27,7 +26,7 @@ UNEVEN_SLICES = Flag(
 _BRIGHTEST_TISSUE_HU = 3000
 # Scanners round positions, some to a tenth of a millimetre.
 _ROUNDING_MM = 0.11
-_MOST_THREADS, _BATCH = 4, 16
+_MOST_THREADS = 4
 
 
 def read_stack(source: Source, opener: Opener) -> Volume:
@@ -68,11 +67,8 @@ def _slices_with_values(source: Source, opener: Opener) -> Iterator[tuple[Slice,
         for file, group in groupby(entries, key=lambda entry: entry[0]):
             yield from read(file, [frame for _, frame in group])
         return
-    # Unzipping and decoding release the GIL. A batch at a time keeps few slices waiting in memory.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        for start in range(0, len(entries), _BATCH):
-            for decoded in pool.map(lambda entry: list(read(entry[0], entry[1:])), entries[start : start + _BATCH]):
-                yield from decoded
+    for decoded in in_lanes(lambda entry: list(read(entry[0], entry[1:])), entries, min(cores(), _MOST_THREADS)):
+        yield from decoded
 
 
 def stack_grid(slices: Sequence[Slice]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

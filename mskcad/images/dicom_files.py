@@ -5,7 +5,7 @@ import struct
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,7 +30,8 @@ _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": 
 
 def read_header(file: InputFile, opener: Opener) -> Dataset:
     with opener.open(file) as stream:
-        return _read_until(stream, _PIXEL_DATA, file.name)
+        # The parser reads in small steps and goes back, for which a zip would be unpacked from its start again.
+        return _read_until(BufferedReader(stream) if file.member else stream, _PIXEL_DATA, file.name)
 
 
 def read_dataset(file: InputFile, opener: Opener) -> Dataset:

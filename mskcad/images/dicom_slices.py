@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.tag import Tag
 
 from mskcad.errors import InputRefused
 from mskcad.images.dicom_files import frame_count, modality_name, modality_of
 from mskcad.images.limits import check_size
 from mskcad.images.sources import InputFile
+
+# Asking for an absent element by its keyword is slow, and is done a dozen times for each slice.
+_PER_FRAME_GROUPS, _SHARED_GROUPS = Tag("PerFrameFunctionalGroupsSequence"), Tag("SharedFunctionalGroupsSequence")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +42,8 @@ class Slice:
 
 def frame_item(dataset: Dataset, frame: int, sequence: str) -> Dataset:
     """Where a frame's attributes are: in an enhanced file's functional group `sequence`, or else at the top."""
-    for groups, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        if dataset.get(groups) and (items := dataset[groups][index].get(sequence)):
+    for groups, index in ((_PER_FRAME_GROUPS, frame), (_SHARED_GROUPS, 0)):
+        if groups in dataset and dataset[groups].value and (items := dataset[groups][index].get(sequence)):
             return items[0]  # type: ignore[no-any-return]
     return dataset
 
@@ -99,7 +103,7 @@ def _slice(dataset: Dataset, file: InputFile, frame: int, size_ij: tuple[int, in
         2, 3
     )
     spacing_ij_mm = numbers(measures, "PixelSpacing", 2)[::-1]
-    if not np.allclose(cosines @ cosines.T, np.eye(2), atol=0.02) or spacing_ij_mm.min() <= 0:
+    if np.abs(cosines @ cosines.T - np.eye(2)).max() > 0.02 or spacing_ij_mm.min() <= 0:
         raise InputRefused(f"{file.name} has a damaged header: its orientation or pixel spacing is impossible.")
     thickness_mm = _optional_number(measures.get("SliceThickness"))
     series_number = _optional_number(dataset.get("SeriesNumber"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,6 +25,15 @@ GREEN: Colour = (110, 220, 120)
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
+
+
+@lru_cache(256)
+def _lettering(text: str, size: int, anchor: str) -> tuple[Image.Image, tuple[int, int]]:
+    """A line's ink, and where its corner lies from the anchor. Most lines recur in every case, and are slow to set."""
+    left, top, right, bottom = map(int, _font(size).getbbox(text, anchor=anchor))
+    ink = Image.new("L", (right - left + 1, bottom - top + 1))
+    ImageDraw.Draw(ink).text((-left, -top), text, 255, _font(size), anchor)
+    return ink, (left, top)
 
 
 class Canvas:
@@ -79,10 +88,10 @@ class Canvas:
         self._text(self.to_screen(point_xy) + nudge_xy, text, colour, size, anchor)
 
     def _text(self, screen_xy: NDArray[np.float64], text: str, colour: Colour, size: int, anchor: str) -> None:
-        x, y = np.rint(screen_xy).tolist()
-        font = _font(size)
-        self._draw.rectangle(self._draw.textbbox((x, y), text, font, anchor), BACKGROUND)
-        self._draw.text((x, y), text, colour, font, anchor)
+        ink, offset_xy = _lettering(" ".join(text.splitlines()), size, anchor)
+        x, y = np.rint(screen_xy + offset_xy).astype(int).tolist()
+        self.image.paste(BACKGROUND, (x, y, x + ink.width, y + ink.height))
+        self.image.paste(colour, (x, y), ink)
 
     def _disc(self, screen_xy: NDArray[np.float64], colour: Colour, radius: int) -> None:
         self._draw.ellipse(np.rint([*(screen_xy - radius), *(screen_xy + radius)]).tolist(), colour)
@@ -186,9 +195,9 @@ def caption(lines: Sequence[str | tuple[str, Colour]], *, width: int, size: int 
         rows.append((" ".join(row), colour))
     pitch = round(1.35 * size)
     image = Image.new("RGB", (width, pitch * len(rows)), BACKGROUND)
-    draw = ImageDraw.Draw(image)
     for index, (text, colour) in enumerate(rows):
-        draw.text((0, index * pitch), text, colour, font)
+        ink, (left, top) = _lettering(text, size, "la")
+        image.paste(colour, (left, top + index * pitch), ink)
     return image
 
 

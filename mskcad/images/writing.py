@@ -27,7 +27,7 @@ def write_mask(masks: NDArray[np.uint8], ultrasound: Ultrasound, folder: Path) -
     white = (masks > 0) * np.uint8(255)
     if len(masks) == 1:
         with atomic_path(path := folder / "mask.png") as scratch:
-            Image.fromarray(white[0]).save(scratch)
+            Image.fromarray(white[0]).save(scratch, compress_level=1)
         return path
     ijk_to_lps = ultrasound.ijk_to_lps
     if ijk_to_lps is None:

@@ -30,6 +30,8 @@ class Runtime(Protocol):
     """What runs it, for the user: "cpu", or "cuda" and the GPU's name."""
     batch_pixels: int
     """How many pixels a batch should hold to run fastest."""
+    lanes: int
+    """How many threads should call it at once."""
 
     def __call__(self, batch_ncyx: NDArray[np.float32]) -> NDArray[np.float32]:
         """Probabilities for a batch of inputs."""

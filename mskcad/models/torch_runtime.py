@@ -1,5 +1,6 @@
 """Prediction with torch: in half precision on CUDA, and in full precision on the CPU as a reference."""
 
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from safetensors.torch import load_file
 from mskcad.errors import DeviceError, ModelError
 from mskcad.models.card import NetworkCard
 from mskcad.networks.catalog import WithProbabilities, build_network
+
+_GPU_LANES = 2
 
 
 def check_cuda() -> None:
@@ -24,7 +27,10 @@ def check_cuda() -> None:
 
 
 class TorchRuntime:
-    """Runs a network rebuilt from its card and safetensors weights."""
+    """Runs a network rebuilt from its card and safetensors weights.
+
+    On CUDA each lane has a stream of its own, so one batch is copied while another is computed.
+    """
 
     batch_pixels = 2**20
 
@@ -35,19 +41,31 @@ class TorchRuntime:
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise ModelError(f"{weights} does not fit the network {network.name!r} of its card: {error}") from error
         self._device = torch.device(device)
-        self._half = self._device.type == "cuda"
+        self._half = self._on_gpu = self._device.type == "cuda"
+        self.lanes = _GPU_LANES if self._on_gpu else 1
         self._module = WithProbabilities(module).eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device = f"cuda ({torch.cuda.get_device_name(self._device)})" if self._half else "cpu"
+        if self._on_gpu:
+            self._streams = cycle([torch.cuda.Stream(self._device) for _ in range(self.lanes)])
+            torch.cuda.synchronize(self._device)  # The lanes' streams do not wait for the weights.
 
     @torch.inference_mode()
     def __call__(self, batch_ncyx: NDArray[np.float32]) -> NDArray[np.float32]:
         """Probabilities for a batch of inputs."""
-        batch = torch.tensor(np.ascontiguousarray(batch_ncyx), dtype=torch.float32, device=self._device)
-        with torch.autocast("cuda", dtype=torch.float16, enabled=self._half):
-            probabilities = self._module(batch)
+        batch = torch.tensor(np.ascontiguousarray(batch_ncyx), dtype=torch.float32)
+        if not self._on_gpu:
+            return np.asarray(self._module(batch))
+        with torch.cuda.stream(stream := next(self._streams)):
+            probabilities = self._on_cuda(batch.pin_memory().to(self._device, non_blocking=True))
+            pinned = torch.empty(probabilities.shape, pin_memory=True).copy_(probabilities, non_blocking=True)
+        stream.synchronize()
+        return np.asarray(pinned)
+
+    def _on_cuda(self, batch: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cuda", dtype=torch.float16, enabled=(half := self._half)):
+            probabilities: torch.Tensor = self._module(batch)
         # Half precision overflows at 65504, which a network trained in bfloat16 may pass.
-        if self._half and not probabilities.isfinite().all():
+        if half and not probabilities.isfinite().all():
             self._half = False
             probabilities = self._module(batch)
-        result: NDArray[np.float32] = probabilities.float().cpu().numpy()
-        return result
+        return probabilities.float().contiguous()

@@ -1,6 +1,6 @@
 """Finding the spinal canal in a whole scan, by running the segmenter on a few wide slices."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,8 @@ from mskcad.errors import InputRefused
 from mskcad.spine.labels import BODY, CANAL, SAC
 from mskcad.spine.prepare import AxialStack, Window
 
-Predict = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-"""From one image to its class probabilities."""
+Predict = Callable[[Iterable[NDArray[np.float32]]], Iterable[NDArray[np.float32]]]
+"""From images of any sizes to their class probabilities."""
 
 NO_SPINE = "No spine was found in the scan."
 
@@ -46,8 +46,7 @@ def find_canal(stack: AxialStack, predict: Predict, pixel_mm: float) -> dict[int
     # Most spines lie near the patient's midline. The full width costs twice as much, so it is the second try.
     for width_mm in (_SEARCH_WIDTH_MM, np.inf):
         windows = [window for index in indices if (window := _search_window(stack, index, width_mm, pixel_mm))]
-        sightings = [s for window in windows for s in _sightings(window, predict(stack.sample_slab(window)))]
-        chain = _best_chain(sightings, stack.slice_mm)
+        chain = _search(windows, predict(map(stack.sample_slab, windows)), stack.slice_mm)
         if _weight(chain) >= min(count, 8) or stack.extent_yx_mm[1] <= width_mm:
             break
     if _weight(chain) < count:
@@ -61,14 +60,20 @@ def find_canal(stack: AxialStack, predict: Predict, pixel_mm: float) -> dict[int
     return dict(zip(covered.tolist(), np.transpose(centres), strict=True))
 
 
+def _search(windows: list[Window], probabilities: Iterable[NDArray[np.float32]], slice_mm: float) -> list[Sighting]:
+    return _best_chain(
+        [each for pair in zip(windows, probabilities, strict=True) for each in _sightings(*pair)], slice_mm
+    )
+
+
 def _weight(chain: list[Sighting]) -> float:
     return sum(sighting.weight for sighting in chain)
 
 
 def _refuse_if_upside_down(stack: AxialStack, predict: Predict, windows: list[Window], weight_upright: float) -> None:
     """Converters sometimes flip the voxels and keep the header, and the outlines then come out poor but plausible."""
-    sightings = [s for window in windows for s in _sightings(window, predict(stack.sample_slab(window)[::-1]))]
-    if _weight(_best_chain(sightings, stack.slice_mm)) > 2 * weight_upright + 1:
+    flipped = predict(stack.sample_slab(window)[::-1] for window in windows)
+    if _weight(_search(windows, flipped, stack.slice_mm)) > 2 * weight_upright + 1:
         raise InputRefused(
             "The spine faces the wrong way: the file's header has the patient's front and back swapped. "
             "Convert the scan again from DICOM, or correct its orientation."

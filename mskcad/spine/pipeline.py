@@ -1,7 +1,8 @@
 """A CT scan in, labels on its own grid out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from scipy import ndimage
 from mskcad.errors import InputRefused
 from mskcad.flags import Flag
 from mskcad.images.volume import Volume
+from mskcad.lanes import in_lanes
 from mskcad.models.folder import Model
 from mskcad.models.runtime import Device
 from mskcad.progress import Progress, silent
@@ -92,10 +94,10 @@ class SpinePipeline:
         if pixel_mm is None or self._preprocessing.field == "whole":
             return [stack.whole(index, size_yx) for index in range(len(stack))]
 
-        def predict(image_yx: NDArray[np.float32]) -> NDArray[np.float32]:
-            progress(0.1, "Finding the spine")
-            probabilities: NDArray[np.float32] = self._runtime(image_yx[None, None])[0]
-            return probabilities
+        def predict(images_yx: Iterable[NDArray[np.float32]]) -> Iterator[NDArray[np.float32]]:
+            for batch in in_lanes(self._runtime, (each[None, None] for each in images_yx), self._runtime.lanes):
+                progress(0.1, "Finding the spine")
+                yield batch[0]
 
         return [
             Window.around(index, centre_yx_mm - (CROP_AHEAD_OF_CANAL_MM, 0), size_yx, pixel_mm)
@@ -103,11 +105,25 @@ class SpinePipeline:
         ]
 
     def _predict(self, stack: AxialStack, windows: list[Window]) -> Iterator[NDArray[np.float32]]:
+        """Thin slices' slabs overlap, so the network sees only some, and the slices between get a blend."""
+        places = sorted({*range(0, len(windows), stack.slab_step), len(windows) - 1})
         count = max(self._runtime.batch_pixels // int(np.prod(self._preprocessing.size_yx)), 1)
-        for start in range(0, len(windows), count):
-            yield from self._runtime(
-                np.stack([stack.sample_slab(window) for window in windows[start : start + count]])[:, None]
+
+        def predict(start: int) -> NDArray[np.float32]:
+            return self._runtime(
+                np.stack([stack.sample_slab(windows[at]) for at in places[start : start + count]])[:, None]
             )
+
+        batches = in_lanes(predict, range(0, len(places), count), self._runtime.lanes)
+        predicted = zip(places, chain.from_iterable(batches), strict=True)
+        before, lower = next(predicted)
+        yield lower.copy()
+        for after, upper in predicted:
+            for at in range(before + 1, after):
+                share, window = (at - before) / (after - before), windows[at]
+                yield (1 - share) * windows[before].moved(lower, window) + share * windows[after].moved(upper, window)
+            yield upper.copy()
+            before, lower = after, upper
 
 
 def _fill_sac(probabilities_cyx: NDArray[np.float32], classes_yx: NDArray[np.uint8], pixel_mm: float) -> None:

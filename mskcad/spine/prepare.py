@@ -32,6 +32,14 @@ class Window:
         y, x = np.round(np.asarray(centre_yx_mm) / pixel_mm - np.divide(size_yx, 2)) * pixel_mm
         return cls(slice_index, (float(y), float(x)), (pixel_mm, pixel_mm), size_yx)
 
+    def moved(self, probabilities_cyx: NDArray[np.float32], other: "Window") -> NDArray[np.float32]:
+        """This window's probabilities on a like one that lies a few pixels away. Its edge is repeated."""
+        if other.corner_yx_mm == self.corner_yx_mm:
+            return probabilities_cyx
+        shift = np.rint(np.subtract(other.corner_yx_mm, self.corner_yx_mm) / self.pixel_yx_mm).astype(int)
+        rows, columns = (np.arange(side) + step for side, step in zip(self.size_yx, shift, strict=True))
+        return probabilities_cyx.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
+
 
 class AxialStack:
     """A volume's own most nearly axial slices: `array_zyx` runs foot to head, front to back, and right to left.
@@ -65,6 +73,11 @@ class AxialStack:
     def __len__(self) -> int:
         return len(self.array_zyx)
 
+    @property
+    def slab_step(self) -> int:
+        """Slabs this many slices apart still overlap."""
+        return 1 + int(self._reach_mm / self.slice_mm)
+
     def whole(self, slice_index: int, size_yx: tuple[int, int]) -> Window:
         """The whole slice, fitted into `size_yx` without changing its proportions."""
         pixel_mm = float(np.max(self.extent_yx_mm / size_yx))
@@ -78,7 +91,7 @@ class AxialStack:
     def sample_slab(self, window: Window) -> NDArray[np.float32]:
         """The network's input: as `sample`, but a thin slice is averaged with its neighbours to lessen its noise."""
         index = window.slice_index
-        reach = min(int(self._reach_mm / self.slice_mm), index, len(self) - 1 - index)
+        reach = min(self.slab_step - 1, index, len(self) - 1 - index)
         layers = (replace(window, slice_index=index + step) for step in range(-reach, reach + 1))
         patches, boxes = zip(*(self._patch(layer, self._air) for layer in layers), strict=True)
         return _resample(np.clip(patches, AIR_HU, _DENSEST_HU).mean(axis=0), boxes[0], window.size_yx)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mskcad.errors import InputRefused
 from mskcad.images.ultrasound import Ultrasound
+from mskcad.lanes import in_lanes
 from mskcad.models.folder import Model
 from mskcad.models.runtime import Device, Runtime
 from mskcad.progress import Progress, silent
@@ -25,8 +26,8 @@ View = tuple[int, int]
 
 def mirror_averaged(runtime: Runtime, images_nyx: NDArray[np.uint8]) -> NDArray[np.float32]:
     """The first output channel, averaged over each image and its mirror image, since a probe is held either way."""
-    both = np.concatenate([images_nyx, images_nyx[..., ::-1]])
-    plain, mirrored = np.split(runtime(both[:, None].astype(np.float32))[:, 0], 2)
+    batch = images_nyx[:, None].astype(np.float32)
+    plain, mirrored = (each[:, 0] for each in in_lanes(runtime, (batch, batch[..., ::-1]), min(runtime.lanes, 2)))
     return np.asarray((plain + (mirrored[..., ::-1] if mirrored.ndim > 1 else mirrored)) / 2)
 
 
@@ -78,7 +79,7 @@ class TendonPipeline:
         progress(1.0, "Outlined the tendon")
         raised = {NOT_A_SHOULDER: bool(found & not_shoulders), NO_TENDON: len(found) < len(frames) * len(panes)}
         flags = tuple(flag for flag, applies in raised.items() if applies)
-        return TendonSegmentation(masks, panes, flags, 1 - expected_dice / (len(frames) * len(panes)))
+        return TendonSegmentation(masks, panes, flags, 1 - expected_dice / (len(frames) * len(panes)), not_shoulders)
 
     def assess(
         self,
@@ -88,16 +89,19 @@ class TendonPipeline:
         site: Site | None = None,
         edited: bool = False,
         accepted: bool = False,
+        found: TendonSegmentation | None = None,
     ) -> TendonAssessment:
         """Measure an outline, and classify it if the model has a classifier.
 
         Until the user has `edited` or `accepted` the outline, a view that is not a shoulder gets no figures, and a
-        starter's thickness is not held against norms.
+        starter's thickness is not held against norms. What `segment` has `found` of this image is not sought again.
         """
-        panes = find_panes(ultrasound)
+        panes = found.panes if found else find_panes(ultrasound)
         reviewed = edited or accepted
         not_shoulders: set[View] = set()
-        if self.model.card.view_check and not reviewed:
+        if found and not reviewed:
+            not_shoulders |= found.not_shoulders
+        elif self.model.card.view_check and not reviewed:
             for views, images in self._batches(ultrasound, panes, self._view_check):
                 not_shoulders |= self._not_shoulders(views, images)
         return assess_outlines(

@@ -24,6 +24,8 @@ class TendonSegmentation:
     panes: tuple[Box, ...]
     flags: tuple[Flag, ...]
     doubt: float
+    not_shoulders: set[tuple[int, int]]
+    """Each is a frame's index and a pane's."""
 
 
 class Site(Struct, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from mskcad.networks.catalog import WithProbabilities
 class LiveRuntime:
     """Predicts in full precision, on the device that holds the network."""
 
-    batch_pixels = 2**18
+    batch_pixels, lanes = 2**18, 1
 
     def __init__(self, network: Network) -> None:
         self._module = WithProbabilities(network).eval()
