@@ -15,6 +15,7 @@ from mskcad.datasets.metrics import confusion, overlap_scores
 from mskcad.datasets.spine_scans import read_native
 from mskcad.datasets.spine_scores import bulge_score
 from mskcad.documents.tables import write_table
+from mskcad.images.reading import read_ct, read_labels
 from mskcad.images.writing import write_labels
 from mskcad.models.folder import load_model
 from mskcad.spine.labels import BODY, SAC
@@ -60,6 +61,11 @@ def main():
     for name, label in (("Sac", SAC), ("Body", BODY)):
         dice = (overlap_scores(confusion(wanted == label, each == label, 2))["DSC"] for each in (before, after))
         print("{} Dice against those labels: {:.3f} before, {:.3f} after".format(name, *dice))
+    # Against the starter's own bodies any change is a loss, so the body is also held against another program's.
+    ct, theirs = (DATA / "ct/totalsegmentator-example" / name for name in ("ct.nii.gz", "body_disc.nii.gz"))
+    bodies = (each.segment(read_ct(ct)).labels.array_kji == BODY for each in (starter, taught))
+    dice = (overlap_scores(confusion(read_labels(theirs).array_kji == 1, body, 2))["DSC"] for body in bodies)
+    print("Body Dice against TotalSegmentator's, on its example: {:.3f} before, {:.3f} after".format(*dice))
     errors = (bulge_score(each, [unseen], "").value for each in (starter, taught))
     print("Error of the sac's area under a painted bulge, in mm2: {} before, {} after".format(*errors))
 

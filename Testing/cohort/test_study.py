@@ -26,6 +26,7 @@ from mskcad.cohort.settings import Settings
 from mskcad.cohort.study.folder import UNREADABLE, Details, StudyFolder
 from mskcad.cohort.study.index import update_index
 from mskcad.cohort.study.labelling import accept_case, open_case, rank_cases
+from mskcad.datasets.case_list import read_case_list
 from mskcad.datasets.checking import load_cases
 from mskcad.datasets.labelled import read_labelled_ct
 from mskcad.errors import InputRefused, MskcadError
@@ -142,12 +143,13 @@ def test_what_the_user_typed_into_the_list_is_kept(tmp_path, accept_all, analyse
     path = study.path / "CASES.csv"
     header, first, second = csv.reader(path.read_text(encoding="utf-8-sig").splitlines())
     first[header.index("diagnosis")], first[header.index("pixel_mm")] = "Torn", "0,08"
-    path.write_text("\n\n".join(";".join(row) for row in ([*header, "Note"], [*first, "n/a"], [*second, "redo"])))
+    rows = ([*header, "Pain", "Pain %", "", ""], [*first, "n/a", "-2,5", "x", "y"], [*second, "redo", "1", "", "z"])
+    path.write_text("\n\n".join(";".join(row) for row in rows))
     a, b = study.accepted()
     accept_case(study, b, analysers["tendon"], accepting.outline(0), Details(patient="Q"))
-    assert [(row.diagnosis, row.pixel_mm, row.cells["note"]) for row in study.rows()] == [
-        ("torn", 0.08, "n/a"),
-        (None, None, "redo"),
+    assert [(row.diagnosis, row.pixel_mm, *list(row.cells.values())[-4:]) for row in study.rows()] == [
+        ("torn", 0.08, "n/a", "-2.5", "x", "y"),
+        (None, None, "redo", "1", "", "z"),
     ]
     study.decide(a, None), study.decide(b, None)
     assert study.rows() == [] and len(list(study.path.glob("masks/*"))) == 3
@@ -218,3 +220,18 @@ def test_a_model_travels_as_a_zip_without_what_lay_beside_it(tmp_path):
     with pytest.raises(MskcadError, match="cut-off zip"):
         unpack_model(path, tmp_path / "theirs", "tendon")
     assert len(list((tmp_path / "theirs").iterdir())) == 1 and not list(tmp_path.rglob("outside.txt"))
+
+
+def test_a_patient_whose_zeros_a_spreadsheet_dropped_stays_one_patient(tmp_path):
+    (tmp_path / "cases.csv").write_text("image,patient\na.png,7\nb.png,007\nc.png,70")
+    assert [row.patient for row in read_case_list(tmp_path / "cases.csv")] == ["007", "007", "70"]
+
+
+def test_a_replaced_image_does_not_train_with_the_old_mask(tmp_path, accept_all, analysers):
+    write_band(tmp_path / "a.png")
+    study, (case,) = accept_all("tendon")
+    write_band(tmp_path / "a.png", 50)
+    with pytest.raises(InputRefused, match="has changed since it was outlined"):
+        load_cases(study.rows(), "tendon", analysers["tendon"].model.card.segmenter.preprocessing)
+    assert "has changed" in open_case(study, case.row.cells["case"], analysers["tendon"], silent)["remark"]
+    accept_all("tendon")

@@ -38,7 +38,8 @@ def packages(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", tmp_path.as_uri())
     monkeypatch.setattr(packages, "FOR_CPU", ("numpy>=1.26", "tiny>=1"))
-    monkeypatch.setattr(packages, "FOR_GPU", ("not-installed>=1",))
+    for group in ("FOR_GPU", "FOR_TRAINING"):
+        monkeypatch.setattr(packages, group, ("not-installed>=1",))
     yield packages
     packages.worker_process.stop_idle()
     shutil.rmtree(packages.packages_folder(), ignore_errors=True)

@@ -33,6 +33,7 @@ preprocessing = {{ field = "whole", size_yx = [64, 64] }}
 network = {{ name = "ddunet", settings = {{ {TINY_SETTINGS} }} }}
 steps = 100
 learning_rate = 0.03
+tuning_learning_rate = "none"
 augmentation = {{}}
 """
 
@@ -223,15 +224,57 @@ def test_a_segment_that_would_not_be_saved_is_neither_accepted_nor_deleted(teach
 
 
 def test_skipping_an_accepted_case_asks_and_keeps_its_outline(teaching):
-    (case, mask), ui, label = erase_the_left(teaching), teaching.teachTab.ui, teaching.teachTab.label
+    (_, mask), ui, label = erase_the_left(teaching), teaching.teachTab.ui, teaching.teachTab.label
     accept(teaching, "p")
     user.choose(ui.caseBox, "faint.png  (accepted)")
     user.wait_for(label.runBar)
+    user.close_scene()
     ctkMessageBox.answers.append(ctkMessageBox.StandardButton.Cancel)
     for left in (1, 0):
         user.click(ui.skipButton)
         assert len(label.study.folder.rows()) == left
-    assert np.array_equal(label.study.folder.draft(case.id)[0].whole(), mask)
+    user.wait_for(label.runBar)
+    user.choose(ui.caseBox, "faint.png  (skipped)")
+    user.wait_for(label.runBar)
+    assert np.array_equal(outline_on_show(teaching), mask) and ui.patientEdit.text == "p"
+
+
+def test_an_accepted_case_whose_image_is_gone_can_be_skipped(teaching, tmp_path):
+    ui, label = teaching.teachTab.ui, teaching.teachTab.label
+    accept(teaching, "p")
+    (tmp_path / "faint.png").rename(tmp_path / "renamed.png")
+    user.apply(label.runBar)
+    user.choose(ui.caseBox, "faint.png, which is gone  (accepted)")
+    assert "removed or renamed" in user.wait_for(label.runBar)
+    user.click(ui.skipButton)
+    assert label.study.folder.rows() == []
+
+
+def test_the_tab_shows_the_outline_that_it_would_save(teaching):
+    case, _ = erase_the_left(teaching)
+    teaching.tabs.currentIndex = 0
+    user.apply(teaching.runBar)
+    assert not case.segmentationNode.GetDisplayVisibility()
+    teaching.tabs.currentIndex = 1
+    assert [node for node in scenes.segmentations() if node.GetDisplayVisibility()] == [case.segmentationNode]
+
+
+def test_a_key_at_the_end_of_the_list_changes_no_field(teaching):
+    ui = teaching.teachTab.ui
+    user.type_into(ui.pixelSpinBox, "0.08")
+    unwrap(ui.pixelSpinBox).setFocus()
+    user.press(ui.pixelSpinBox, "PgUp")
+    assert ui.pixelSpinBox.value == 0.08
+
+
+def test_the_structure_that_was_painted_over_another_is_saved(tmp_path, toys, phantom):
+    write_labels(phantom[0], tmp_path / "scan.nii.gz")
+    case, wanted = open_study("SpineSeg", tmp_path, toys["spine"]).teachTab.label.case, phantom[1].array_kji.copy()
+    wanted[10][wanted[10] > 0], wanted[6][wanted[6] == 3] = 3, 1
+    for name, values in ((scenes.BODY, [3]), (scenes.CANAL, [1, 2])):
+        before = scenes.mask(case.segmentationNode, name, case.volumeNode)
+        scenes.paint(case.segmentationNode, name, before | np.isin(wanted, values), case.volumeNode)
+    assert np.array_equal(case.labels().whole(), wanted) and (wanted != phantom[1].array_kji)[[6, 10]].any((1, 2)).all()
 
 
 def test_the_editor_has_the_keys_only_while_it_is_seen(teaching):

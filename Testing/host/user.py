@@ -42,7 +42,7 @@ def press(widget, keys):
     window = unwrap(widget).window()
     window.activateWindow()
     assert QTest.qWaitForWindowActive(window)
-    QTest.keySequence(window, QtGui.QKeySequence(keys))
+    QTest.keySequence(window.focusWidget() or window, QtGui.QKeySequence(keys))
     QTest.qWait(150)  # A button's shortcut holds it down for 100 ms.
 
 

@@ -1,10 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mskcad.cohort.study.teaching import held_out_patients
 from mskcad.datasets.case_list import CaseRow
-from mskcad.training.comparing import AUC, Contest, Figure, judge
+from mskcad.training.comparing import AUC, Contest, Figure, judge, paired_gain
 
 
 def dice(gain, low, n=10, name="Dice"):
@@ -21,6 +23,7 @@ def first_classifier(low, n):
         ([], False, "No patient"),
         ([dice(0.2, 0.1)], True, "better on Dice"),
         ([dice(0.2, -0.01)], False, "not shown"),
+        ([dice(0.001, 0.001)], False, "not shown"),
         ([dice(0.2, 0.1, n=2)], False, "takes 3 patients"),
         ([dice(0.2, 0.1, name="Sac Dice"), dice(-0.02, -0.1, name="Body Dice")], False, "lower on Body Dice"),
         ([dice(0.2, 0.1, name="Sac Dice"), dice(-0.005, -0.1, name="Body Dice")], True, "better on Sac Dice"),
@@ -31,7 +34,14 @@ def first_classifier(low, n):
 )
 def test_a_model_is_better_only_if_it_surely_gains_and_loses_nothing(contests, better, words):
     assert judge(contests)[0] == better and words in judge(contests)[1]
-    assert not judge(contests, loses_classifier=True)[0]
+    assert not judge(contests, has_classifier=True)[0], "a classifier must not be replaced untested"
+
+
+@pytest.mark.parametrize("patients", [3, 4, 10])
+def test_an_equal_model_is_seldom_taken_for_a_better_one(patients):
+    gains = np.random.default_rng(0).normal(0, 0.1, (400, patients))
+    figures = (paired_gain(each, list(map(str, range(patients)))) for each in gains)
+    assert np.mean([judge([replace(dice(0, 0, patients), gain=each)])[0] for each in figures]) < 0.05
 
 
 def rows(count):

@@ -5,8 +5,8 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class CaseRow:
     """`patient` and `diagnosis` are in lower case, so that one value typed in two ways is one value.
 
     `label` is the value to take from a mask that has several. `line` counts from 1, as a spreadsheet does.
-    `cells` holds the text of every column as it was typed, by heading.
+    `cells` holds the text of every column as it was typed. Known columns go by their plain names there.
     """
 
     image: Path
@@ -50,8 +50,11 @@ class CaseRow:
     cells: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
-def read_case_list(path: Path, *, may_be_empty: bool = False) -> list[CaseRow]:
-    """The rows, with paths made absolute. Whether the files exist is left to whoever reads them."""
+def read_case_list(path: Path, *, may_be_empty: bool = False, more_columns: Sequence[str] = ()) -> list[CaseRow]:
+    """The rows, with paths made absolute. Whether the files exist is left to whoever reads them.
+
+    `more_columns` are those that the caller will look up in a row's `cells`.
+    """
     with refusing(path.name, "case list"):
         if path.stat().st_size > MAX_BYTES:
             raise InputRefused(f"{path.name} is too large for a case list: the limit is {MAX_BYTES >> 20} MiB.")
@@ -63,7 +66,8 @@ def read_case_list(path: Path, *, may_be_empty: bool = False) -> list[CaseRow]:
             raise InputRefused(f"{path.name} has several sheets with an 'image' column. Save one as its own file.")
         if headers := list(chain(*found)):
             # A title such as "Images" names fewer columns than the header does. A wrong delimiter gives fewer cells.
-            cases = _cases(*max(headers, key=lambda one: (len({*one[0]} & {*_COLUMNS}), len(one[0]))), path)
+            header, rows = max(headers, key=lambda one: (len({*map(_heading, one[0])} & {*_COLUMNS}), len(one[0])))
+            cases = _one_spelling(_cases(header, rows, path, (*_COLUMNS, *more_columns)))
             if not (cases or may_be_empty):
                 raise InputRefused(f"{path.name} lists no cases.")
             return cases
@@ -74,8 +78,8 @@ def _possible_headers(table: Iterator[_Row]) -> Iterator[tuple[list[str], Iterat
     """Each of the first rows that names an `image` column, with the rows below it."""
     top = list(islice(table, _HEADER_WITHIN_ROWS))
     for index, (_, cells) in enumerate(top):
-        if "image" in (headings := [_heading(cell) for cell in cells]):
-            yield headings, chain(top[index + 1 :], table)
+        if "image" in map(_heading, cells):
+            yield cells, chain(top[index + 1 :], table)
 
 
 def _delimited(path: Path) -> Iterator[Iterator[_Row]]:
@@ -128,8 +132,17 @@ def _heading(cell: str) -> str:
     return _OTHER_HEADINGS.get(words, words)
 
 
-def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRow]:
-    if twice := [column for column in _COLUMNS if headings.count(column) > 1]:
+def _cases(header: list[str], rows: Iterable[_Row], path: Path, known: Sequence[str]) -> list[CaseRow]:
+    headings = [_heading(cell) for cell in header]
+    keys = [
+        heading
+        if heading in known
+        else cell
+        if cell and header.count(cell) == 1
+        else f"{cell} (column {number})".strip()
+        for number, (cell, heading) in enumerate(zip(header, headings, strict=True), start=1)
+    ]
+    if twice := [column for column in known if headings.count(column) > 1]:
         raise InputRefused(f"{path.name} has more than one '{twice[0]}' column.")
     cases = []
     for line, cells in rows:
@@ -152,10 +165,18 @@ def _cases(headings: list[str], rows: Iterable[_Row], path: Path) -> list[CaseRo
                 pixel_mm=_number(row, "pixel_mm", PIXEL_RANGE_MM, place),
                 line=line,
                 label=None if (label := _number(row, "label", (1, 65535), place)) is None else round(label),
-                cells={heading: cell for heading, cell in zip(headings, cells, strict=False) if heading or cell},
+                cells=dict(zip(keys, cells, strict=False)),
             )
         )
     return cases
+
+
+def _one_spelling(cases: list[CaseRow]) -> list[CaseRow]:
+    """A spreadsheet saves the patient 007 as 7. Taken for two people, one could be both learnt from and tested on."""
+    numbers = sorted({case.patient for case in cases if case.patient and case.patient.isdigit()}, key=len)
+    longest = {number.lstrip("0"): number for number in numbers}
+    spellings: dict[str | None, str] = {number: longest[number.lstrip("0")] for number in numbers}
+    return [replace(case, patient=spellings[case.patient]) if case.patient in spellings else case for case in cases]
 
 
 def _path(text: str, case_list: Path, place: str) -> Path:

@@ -120,4 +120,7 @@ def load_case(row: CaseRow, task: Task, preprocessing: Preprocessing) -> Labelle
         patient, array = scan.ultrasound.patient_id, scan.ultrasound.frames
         images = np.stack([prepare(scan.frame_yx, pane, size_yx) for pane in scan.panes])
         masks = np.stack([prepare_mask(scan.mask_yx, pane, size_yx) for pane in scan.panes])
-    return LabelledCase(row, row.patient or (patient and patient.casefold()) or None, image_hash(array), images, masks)
+    case = LabelledCase(row, row.patient or (patient and patient.casefold()) or None, image_hash(array), images, masks)
+    if row.cells.get("image_hash") not in (None, "", case.image_hash):
+        raise InputRefused(f"{row.image.name} has changed since it was outlined. Accept it again, or skip it.")
+    return case

@@ -6,7 +6,8 @@ import slicer
 
 from mskcad.desktop.study_case import StudyCase
 
-_EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Smoothing", "Margin", "Islands", "Fill between slices")
+# None of these has a preview, which would look like a part of the outline and not be saved.
+_EFFECTS = ("Paint", "Erase", "Draw", "Scissors", "Smoothing", "Margin", "Islands")
 
 
 class CaseEditor:

@@ -28,18 +28,21 @@ class LabelSection:
         ui: Any,
         logic: ModuleLogic,
         onStudy: Callable[[Study], None],
-        onCase: Callable[[StudyCase], None],
+        onCase: Callable[[], None],
         onChanged: Callable[[], None],
     ) -> None:
         self._ui, self._logic, self._onStudy, self._onCase, self._onChanged = ui, logic, onStudy, onCase, onChanged
         self.study: Study | None = None
         self.editor: CaseEditor | None = None
+        self.obstacle: Callable[[], str] = str
+        """Why no other study can be opened now, if so."""
         self._listed: list[str] = []
         self.runBar: RunBar = RunBar("Open as a study", lambda: self.runBar.attempt(self._open), self.refresh)
         ui.openSlot.layout().addWidget(self.runBar.widget)
         choose_folders(ui.studyPathEdit)
         ui.tendonDetails.visible = logic.task == "tendon"
         ui.sideBox.addItems([side or "unknown" for side in _SIDES])
+        # These stay enabled at the list's ends, or their keys would go to a field and change its value.
         ui.previousButton.connect("clicked()", lambda: self._step(-1))
         ui.nextButton.connect("clicked()", lambda: self._step(1))
         ui.caseBox.connect("activated(int)", lambda index: self._show(self._listed[index]))
@@ -73,6 +76,8 @@ class LabelSection:
             self.study.close()
 
     def _open(self) -> None:
+        if obstacle := self.obstacle():
+            raise InputRefused(obstacle)
         study = Study(self._logic, self._ui.studyPathEdit.currentPath, **self._logic.chosen())
         if self.study is not None:
             self.study.close()
@@ -90,8 +95,7 @@ class LabelSection:
         self._listed = study.order()
         ui.caseBox.clear()
         ui.caseBox.addItems([study.names[each] + (f"  ({states[each]})" * bool(states[each])) for each in self._listed])
-        ui.caseBox.currentIndex = index = self._listed.index(study.shown) if study.shown else -1
-        ui.previousButton.enabled, ui.nextButton.enabled = index > 0, index + 1 < len(self._listed)
+        ui.caseBox.currentIndex = self._listed.index(study.shown) if study.shown else -1
         ui.progressLabel.text = paragraphs([study.progress()])
         self._onChanged()
 
@@ -115,11 +119,10 @@ class LabelSection:
         self._filling = False
         self.editor = self.editor or CaseEditor(self._logic.moduleName, ui.editorSlot.layout())
         self.editor.edit(case)
-        self._onCase(case)
+        self._onCase()
         views.show_volume(case.volumeNode)
         views.face_slices(case.volumeNode)
-        slices, rows, columns = case.grid.shape_kji
-        labels = case.labels()
+        labels, (slices, rows, columns) = case.opened, case.grid.shape_kji
         middle_kji = [start + size // 2 for start, size in zip(labels.start_kji, labels.array_kji.shape, strict=True)]
         middle_kji = middle_kji if labels.array_kji.size else [slices // 2, rows // 2, columns // 2]
         k = details.slices[0] if details.slices else middle_kji[0]

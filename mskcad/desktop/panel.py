@@ -199,6 +199,7 @@ class ModulePanel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin,
     def _onStudyCase(self, case: StudyCase) -> None:
         self.ui.volumeSelector.setCurrentNode(case.volumeNode)
         self.ui.segmentationSelector.setCurrentNode(case.segmentationNode)
+        self._showInViews()
 
     def _volumeOf(self, segmentationNode: Node) -> Node | None:
         return self.logic.findings(segmentationNode).linked("volume")

@@ -15,6 +15,8 @@ from mskcad.desktop.segments import STARTER
 from mskcad.desktop.study_case import StudyCase
 from mskcad.errors import InputRefused
 
+_CHANGED = "accepted, then changed"
+
 
 class Study:
     """Methods that start with `start` return a running `Job`, as the logic's do.
@@ -61,7 +63,7 @@ class Study:
         states = dict.fromkeys(self.names, "") | dict.fromkeys(unreadable, "unreadable")
         states |= dict.fromkeys(self._decided(), "skipped") | dict.fromkeys(self.folder.accepted(), "accepted")
         for each in self.folder.drafted() & self.names.keys():
-            states[each] = "accepted, then changed" if states[each] == "accepted" else states[each] or "begun"
+            states[each] = _CHANGED if states[each] == "accepted" else states[each] or "begun"
         return {each: states[each] for each in self.names}
 
     def first(self) -> str:
@@ -84,10 +86,14 @@ class Study:
         diagnoses = Counter(row.diagnosis for each, row in accepted.items() if each in self.names)
         parts = [f"{diagnoses.total()} of {len(self.names) - states['unreadable']}"]
         parts += [f"{count} {name}" for name, count in diagnoses.items() if name not in (None, DIAGNOSES[0])]
-        others = [
-            f"{states[name]} {name}" for name in ("skipped", "unreadable", "accepted, then changed") if states[name]
-        ]
+        others = [f"{states[name]} {name}" for name in ("skipped", "unreadable", _CHANGED) if states[name]]
         return ", ".join(parts) + (f" ({'; '.join(others)})" if others else "")
+
+    def changedSinceAccepted(self) -> list[str]:
+        """The names of the cases on which training would not see the latest changes."""
+        if self.case is not None:
+            self.case.keep()
+        return [self.names[each] for each, state in self.states().items() if state == _CHANGED]
 
     def classifierNeeds(self) -> str:
         """Whether training will make a classifier, and how many more patients that takes."""
@@ -107,7 +113,9 @@ class Study:
 
     def startOpening(self) -> Job:
         def finish(reply: Message) -> None:
-            self.names = reply["names"]
+            # A case whose image has gone is listed too, so that it can be skipped.
+            gone = {each: f"{row.image.name}, which is gone" for each, row in self.folder.accepted().items()}
+            self.names = gone | reply["names"]
             if not reply["ranked"]:
                 self._rank()
 
@@ -142,7 +150,7 @@ class Study:
         if (caseId := self.shown) is None:
             return
         if self.case is not None:
-            self.case.keep(always=caseId in self.folder.accepted())
+            self.case.keep()
         self.folder.decide(caseId, None)
 
     def startTraining(self, minutes: float, *, crossValidate: bool = False) -> Job:

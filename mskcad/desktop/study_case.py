@@ -42,14 +42,13 @@ class StudyCase(slicer.util.VTKObservationMixin):
         self.details = Details(**reply["details"])
         self.volumeNode = logic.addImage(reply)
         scan = Scan(self.volumeNode)
-        self._grid = scan.grid
+        self._grid, self.opened = scan.grid, Crop(*reply["labels"])
         self.segmentationNode = logic.newSegmentation(scan)
         self.segmentationNode.SetReferenceImageGeometryParameterFromVolumeNode(self.volumeNode)
         load_terminology()
-        scan.write(
-            self.segmentationNode, logic.structures, Crop(*reply["labels"]), model if reply["proposed"] else None
-        )
+        scan.write(self.segmentationNode, logic.structures, self.opened, model if reply["proposed"] else None)
         logic.findings(self.segmentationNode).link("volume", self.volumeNode)
+        logic.findings(self.segmentationNode).update(replaceable=reply["proposed"])
         self._saved, self._changedAt, self._open = self._state(), 0.0, True
 
         scene = slicer.mrmlScene
@@ -63,8 +62,15 @@ class StudyCase(slicer.util.VTKObservationMixin):
         return replace(self._grid, transformNode=self.segmentationNode.GetParentTransformNode())
 
     def labels(self) -> Crop:
-        found = ((segments.find(self.segmentationNode, each), each.labels[0]) for each in self._logic.structures)
-        return segments.read_labels(self.segmentationNode, [(a, value) for a, value in found if a], self.grid)
+        """Where two structures overlap, the one that the user painted there wins."""
+        masks, strokes, grid = [], [], self.grid
+        for structure in self._logic.structures:
+            if segmentId := segments.find(self.segmentationNode, structure):
+                mask, value = segments.read_labels(self.segmentationNode, [(segmentId, 1)], grid), structure.labels[0]
+                masks.append((mask, value))
+                added = Crop.merged(grid.shape_kji, [(mask, 1), (self.opened.among(structure.labels), 0)])
+                strokes.append((added, value))
+        return Crop.merged(grid.shape_kji, masks + strokes)
 
     def checkSegments(self) -> None:
         """Raises `InputRefused` if accepting would save something else than what is on show."""
@@ -74,10 +80,10 @@ class StudyCase(slicer.util.VTKObservationMixin):
         if not (Grid.ofVolume(self.volumeNode).ijkToRas == self._grid.ijkToRas).all():
             raise InputRefused("The image's spacing or position was changed in Slicer. Open the case again.")
 
-    def keep(self, *, always: bool = False) -> State:
+    def keep(self) -> State:
         """Save a draft, if anything has changed."""
         state = self._state()
-        if always or state != self._saved:
+        if state != self._saved:
             self._folder.keep_draft(self.id, self.labels(), self.details)
             self._saved = state
         return state

@@ -23,12 +23,15 @@ class TeachTab:
         self.widget, self.ui = load_ui(RESOURCES / "Teach.ui")
         self._modelPathEdit, self._onCase = modelPathEdit, onCase
         self.train = TrainSection(self.ui, logic, self._choose)
-        self.label = LabelSection(self.ui, logic, self._onStudy, self._onCaseShown, self.train.refresh)
+        self.label = LabelSection(self.ui, logic, self._onStudy, self.refresh, self.train.refresh)
+        self.label.obstacle = lambda: "Wait for the training to end, or cancel it." * self.train.runBar.busy
         stored.add("study", self.ui.studyPathEdit, "currentPath")
         modelPathEdit.connect("currentPathChanged(QString)", self._onModelChanged)
 
     def refresh(self) -> None:
         """Only a tab that can be seen has the editor's keys and mouse."""
+        if self.widget.visible and (case := self.label.case):
+            self._onCase(case)  # The other tab may have put something else in the views than Accept would save.
         self.label.refresh()
         if self.label.study is None:
             self.train.refresh()
@@ -50,10 +53,6 @@ class TeachTab:
     def _onStudy(self, study: Study) -> None:
         self._choose(study.model)
         self.train.open(study)
-
-    def _onCaseShown(self, case: StudyCase) -> None:
-        self._onCase(case)
-        self.refresh()
 
     def _onModelChanged(self, model: str) -> None:
         # The signal also comes with each letter of a path that is being typed.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import qt
+import slicer
 
 from mskcad.cohort.mailbox import Message
 from mskcad.cohort.study.folder import COMPARISON_FILE
@@ -32,7 +33,7 @@ class TrainSection:
         self.losses: list[tuple[float, float]] = []
         self._models: list[str] = []
         self._judged: Path | None = None
-        self.runBar = RunBar("Train", self._train, self.refresh)
+        self.runBar: RunBar = RunBar("Train", lambda: self.runBar.attempt(self._train), self.refresh)
         ui.trainSlot.layout().addWidget(self.runBar.widget)
         ui.lossLabel.visible = False
         ui.modelBox.connect("activated(int)", self._onModelChosen)
@@ -58,6 +59,10 @@ class TrainSection:
 
     def _train(self) -> None:
         if (study := self.study) is None:
+            return
+        changed = study.changedSinceAccepted()
+        question = f"These were changed after you accepted them: {', '.join(changed[:8])}. Train on them as they were?"
+        if changed and not slicer.util.confirmOkCancelDisplay(paragraphs([question])):
             return
         ui, self.losses = self._ui, []
 

@@ -109,6 +109,9 @@ class TimmUNet(TimmSegmenter):
         self.lateral = nn.ModuleList(conv_norm_relu(a, b, 1) for a, b in zip(self.widths, widths, strict=True))
         self.decoder = nn.ModuleList(conv_norm_relu(b, widths[max(i - 1, 0)]) for i, b in enumerate(widths))
         self.head = nn.Conv2d(widths[0], settings.classes, 1)
+        if settings.classes == 1 and self.head.bias is not None:
+            # Most pixels are background, and a run of a hundred steps would spend them on learning that.
+            nn.init.constant_(self.head.bias, -2.5)
 
     def segment(self, channels: Tensor) -> Tensor:
         x = None

@@ -22,8 +22,8 @@ class Budget:
         self._round_started: float | None = None
         self._training_seconds = 0.0
 
-    def next_round(self) -> float | None:
-        """The minutes for which the next round may train, after allowing for the last one's other work."""
+    def next_round(self, *, predicts: bool = True) -> float | None:
+        """The minutes for which the next round may train. If it `predicts` too, time is kept back for that."""
         if self._deadline is None:
             return None
         now = time.monotonic()
@@ -34,7 +34,7 @@ class Budget:
             overhead = now - self._round_started - self._training_seconds
         del self._weights[0]
         self._round_started, self._training_seconds = now, 0
-        return max(seconds - overhead, _LEAST_TRAINING_SHARE * seconds) / 60
+        return max(seconds - overhead * predicts, _LEAST_TRAINING_SHARE * seconds) / 60
 
     def count_training(self, seconds: float, restored_seconds: float = 0) -> None:
         """Note time that went on training, which is the part of a round that can be cut short.

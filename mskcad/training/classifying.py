@@ -72,6 +72,11 @@ class ClassifierTrainer:
         self._stage, self._card, self._hardware, self._fit = stage, card, hardware, fit
         self._features: dict[bytes, NDArray[np.float32]] = {}
 
+    def prepare(self, examples: Examples, progress: Progress) -> None:
+        """Do beforehand what `train` would do only once."""
+        if self._stage.probe:
+            self._frozen_features(examples, progress)
+
     def train(self, examples: Examples, minutes: float | None, progress: Progress) -> tuple[Classifier, History | None]:
         """A network that has learnt from all the examples. A probe has no loss curve."""
         for index, name in enumerate(self._card.classes):

@@ -1,10 +1,11 @@
 """A new model against the current one, on the same patients, whom neither has learnt from."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from mskcad.datasets import metrics
 from mskcad.datasets.case_list import FEWEST_OF_A_CLASS
@@ -16,7 +17,7 @@ from mskcad.training.scoring import CaseResult, Scorer
 from mskcad.training.summary import Evaluation
 
 FEWEST_PATIENTS = 3
-TOLERATED_LOSS = 0.01
+LEAST_CHANGE = 0.01
 AUC = "Diagnosis AUC"
 
 Measure = Callable[[NDArray[np.intp]], float]
@@ -63,19 +64,22 @@ def compare(new: Evaluation, current: Model, device: Device = "auto", progress: 
     classes, known = (card.classes if card else () for card in (new.classifier, current.card.classifier))
     if classes:
         contests += _diagnosis_contest(ours, classes, theirs if set(known) >= set(classes) else None, known)
-    better, verdict = judge(contests, loses_classifier=bool(known and not classes))
+    better, verdict = judge(contests, has_classifier=bool(known))
     return Comparison(current.card.name, new.on, contests, better, verdict)
 
 
-def judge(contests: Sequence[Contest], *, loses_classifier: bool = False) -> tuple[bool, str]:
-    """A model is better if it surely gains on one measure, and loses on none. Also gives that in words."""
+def judge(contests: Sequence[Contest], *, has_classifier: bool = False) -> tuple[bool, str]:
+    """A model is better if it surely gains on one measure, and loses on none. Also gives that in words.
+
+    `has_classifier` is said of the current model.
+    """
     if not contests:
         return False, "No patient is new to both models, so they cannot be compared. Accept cases of new patients."
     if (most := max(each.n for each in contests)) < FEWEST_PATIENTS:
         return False, f"Telling which is better takes {FEWEST_PATIENTS} patients that are new to both, not {most}."
-    if loses_classifier:
-        return False, "The new model has no classifier, and the current one has."
-    if worse := [each.measure for each in contests if each.gain and each.gain.value < -TOLERATED_LOSS]:
+    if has_classifier and not any(each.measure == AUC and each.gain for each in contests):
+        return False, "The new model's diagnoses could not be held against the current one's on these patients."
+    if worse := [each.measure for each in contests if each.gain and each.gain.value < -LEAST_CHANGE]:
         return False, f"The new model scores lower on {' and '.join(worse)}."
     if gains := [each.measure for each in contests if _gains(each)]:
         return True, f"The new model is better on {' and '.join(gains)}."
@@ -86,7 +90,8 @@ def _gains(contest: Contest) -> bool:
     # A first classifier has only chance to beat. A few patients are often ranked rightly by luck.
     figure, level = (contest.gain, 0) if contest.gain else (contest.new, 0.5)
     fewest = 2 * FEWEST_OF_A_CLASS if contest.measure == AUC else FEWEST_PATIENTS
-    return contest.n >= fewest and figure.interval is not None and figure.interval[0] > level
+    sure = contest.n >= fewest and figure.interval is not None and figure.interval[0] > level
+    return sure and figure.value >= level + LEAST_CHANGE
 
 
 def _outline_contests(ours: list[CaseResult], theirs: list[CaseResult]) -> Iterator[Contest]:
@@ -96,7 +101,18 @@ def _outline_contests(ours: list[CaseResult], theirs: list[CaseResult]) -> Itera
         patients = [result.case.group for result, scored in zip(ours, known, strict=True) if scored]
         new, current = (lambda chosen, values=values: float(values[chosen].mean()) for values in dice[:, known])
         if patients:
-            yield _contest(name.capitalize().replace("dsc", "Dice").replace("Dsc", "Dice"), patients, new, current)
+            contest = _contest(f"{name.removesuffix('DSC').capitalize()}Dice", patients, new, current)
+            yield replace(contest, gain=paired_gain(np.subtract(*dice[:, known]), patients))
+
+
+def paired_gain(gains: NDArray[np.float64], patients: Sequence[str]) -> Figure:
+    """The mean gain of a patient, with Student's interval. On a few patients a bootstrap's is far too narrow."""
+    groups = np.unique(patients, return_inverse=True)[1]
+    means = np.bincount(groups, gains) / np.bincount(groups)
+    if len(means) < 2:
+        return Figure(float(means[0]), None)
+    mean, reach = float(means.mean()), float(stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))
+    return Figure(mean, (mean - reach, mean + reach))
 
 
 def _diagnosis_contest(

@@ -61,6 +61,11 @@ class CrossValidation:
 
     def run(self, rounds: Sequence[Round], started: float, progress: Progress) -> LiveModel:
         """Return the last round's model. The recipe's minutes count from `started`."""
+        if self._trainer and self._recipe.classifier and self._recipe.classifier.masks == "true":
+            # All rounds share this work, so it is done before the time that is left is shared out.
+            cases = [case for case in dict.fromkeys(c for each in rounds for c in each.training) if case.row.diagnosis]
+            model = LiveModel(Path(), self._card, {"segmenter": self._first})
+            self._trainer.prepare(self._examples(cases, model), titled(portion(progress, 0, 0), "classifier"))
         weights = [each.weight for each in rounds]
         self._budget = Budget(self._recipe.minutes, weights, started)
         ends = np.cumsum([0, *weights]) / sum(weights)
@@ -78,8 +83,8 @@ class CrossValidation:
         return Evaluation(self._results, method, self._classifier, self._histories, notes)
 
     def _round(self, round_: Round, segmenter: Network, progress: Progress) -> LiveModel:
-        minutes = self._budget.next_round()
         stage = self._recipe.classifier if self._classifier else None
+        minutes = self._budget.next_round(predicts=bool(round_.testing or (stage and stage.masks == "predicted")))
         share = 0.5 if stage and not stage.probe else 1
         self._histories["segmenter"][round_.name] = self._fit(
             segmenter,

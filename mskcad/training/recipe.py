@@ -67,6 +67,8 @@ class Stage(Strict, frozen=True, kw_only=True):
     epochs: Count | None = None
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: Positive = 0.003
+    tuning_learning_rate: Positive | None = None
+    """In place of `learning_rate`, for a segmenter that goes on from a trained model's."""
     encoder_learning_rate: Positive | None = None
     momentum: Share = 0.9
     weight_decay: Amount = 0

@@ -42,6 +42,8 @@ def choose_recipe(
         if classifier is None or classifier.network.settings.get("region_backbones"):
             recipe = replace(recipe, classifier=load_recipe("default", task, changes).classifier)
         recipe = _with_augmentation_for(start, recipe)
+    if rate := recipe.segmenter.tuning_learning_rate:
+        recipe = replace(recipe, segmenter=replace(recipe.segmenter, learning_rate=rate))
     return _with_networks_of(start, recipe)
 
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,12 @@ from mskcad.images.sources import refusing
 
 FORMAT_VERSION = 1
 STUDY_FILE, CASES_FILE, DOUBTS_FILE = "study.json", "CASES.csv", "doubts.json"
-COMPARISON_FILE = "comparison.json"
+SKIPPED_FILE, COMPARISON_FILE = "skipped.csv", "comparison.json"
 DIAGNOSES = ("normal", "tendinopathy")
 UNREADABLE = -1.0
 """The doubt of a file that is no usable image, which puts it last."""
+
+_OWN_COLUMNS = ("case", "side", "slices", "whole_outline", "image_hash")
 
 
 @dataclass
@@ -73,23 +76,26 @@ class StudyFolder:
         """By case: how unsure a model was, and that model's fingerprint."""
         return self._read(DOUBTS_FILE)
 
-    def rows(self) -> list[CaseRow]:
+    def rows(self, name: str = CASES_FILE) -> list[CaseRow]:
         """Read afresh each time, so that what the user changes in a spreadsheet is kept."""
-        path = self.path / CASES_FILE
-        return read_case_list(path, may_be_empty=True) if path.exists() else []
+        path = self.path / name
+        return read_case_list(path, may_be_empty=True, more_columns=_OWN_COLUMNS) if path.exists() else []
 
-    def accepted(self) -> dict[str, CaseRow]:
-        return {row.cells["case"]: row for row in self.rows() if "case" in row.cells}
+    def accepted(self, name: str = CASES_FILE) -> dict[str, CaseRow]:
+        return {row.cells["case"]: row for row in self.rows(name) if row.cells.get("case")}
+
+    def last_row(self, case_id: str) -> CaseRow | None:
+        """As the case was accepted, also if it has been skipped since."""
+        return self.accepted().get(case_id) or self.accepted(SKIPPED_FILE).get(case_id)
 
     def decide(self, case_id: str, cells: Row | None) -> None:
-        """Accept a case with these cells, or with None skip it. Other rows and columns stay as they are."""
-        rows: list[Row] = [row.cells for row in self.rows()]
-        place = next((index for index, row in enumerate(rows) if row.get("case") == case_id), len(rows))
-        if cells is not None or place < len(rows):
-            earlier = rows[place] if place < len(rows) else {}
-            rows[place : place + 1] = [] if cells is None else [{**earlier, **cells, "case": case_id}]
-            with self.writing():
-                write_table(self.path / CASES_FILE, rows, ("image", "mask", "patient"))
+        """Accept a case with these cells, or with None skip it."""
+        if cells is not None:
+            earlier = self.last_row(case_id)
+            self._replace_row(CASES_FILE, case_id, {**(earlier.cells if earlier else {}), **cells, "case": case_id})
+        elif row := self.accepted().get(case_id):
+            self._replace_row(SKIPPED_FILE, case_id, row.cells)
+            self._replace_row(CASES_FILE, case_id, None)
         self.note(decided=[*(each for each in self.notes()["decided"] if each != case_id), case_id])
 
     def drafted(self) -> set[str]:
@@ -151,6 +157,14 @@ class StudyFolder:
                 f"written to, and that no other program has {CASES_FILE} open."
             ) from error
 
+    def _replace_row(self, name: str, case_id: str, cells: Row | None) -> None:
+        rows: list[Row] = [row.cells for row in self.rows(name)]
+        place = next((index for index, row in enumerate(rows) if row.get("case") == case_id), len(rows))
+        rows[place : place + 1] = [] if cells is None else [cells]
+        rows = [{heading: _as_typed(cell) for heading, cell in row.items()} for row in rows]
+        with self.writing():
+            write_table(self.path / name, rows, ("image", "mask", "patient"))
+
     def _read(self, name: str) -> dict[str, Any]:
         path = self.path / name
         with refusing(str(path), "study file"):
@@ -162,3 +176,9 @@ class StudyFolder:
 
 def _number(model: Path) -> int:
     return int(model.name.rpartition("-")[2])
+
+
+def _as_typed(cell: object) -> object:
+    """A negative number of the user's stays a number. As text it would be marked as no formula."""
+    negative = isinstance(cell, str) and re.fullmatch(r"-\d+([.,]\d+)?", cell)
+    return Decimal(str(cell).replace(",", ".")) if negative else cell

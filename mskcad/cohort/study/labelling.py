@@ -17,6 +17,7 @@ from mskcad.cohort.mailbox import Message
 from mskcad.cohort.study.folder import DOUBTS_FILE, UNREADABLE, Details, StudyFolder
 from mskcad.cohort.study.index import Entry, read_index
 from mskcad.datasets.case_list import NO_VALUE, CaseRow
+from mskcad.datasets.identity import image_hash
 from mskcad.datasets.labelled import read_outlined_scan
 from mskcad.errors import InputRefused
 from mskcad.files import atomic_path
@@ -40,13 +41,19 @@ _SAVE_DOUBTS_EVERY_S = 1
 def open_case(study: StudyFolder, case_id: str, analyser: AnyAnalyser, progress: Progress) -> Message:
     """The image, with the user's latest outline or else the model's. A CT comes as a stack of its axial slices."""
     progress(0, "Reading")
-    entry = read_index(study)[case_id]
+    entry = _entry(study, case_id)
     image = analyser.read(entry.case(study.images))
     pixels, message = _shown(image)
     details, proposed, remark = Details(patient=image.patient_id or ""), False, None
+    if (row := study.last_row(case_id)) and row.cells.get("image_hash") not in (
+        None,
+        "",
+        _hash(pixels, Details.of(row), image),
+    ):
+        remark = "The image has changed since it was accepted. Check the outline, and accept it again."
     if draft := study.draft(case_id):
         labels, details = draft[0].whole(), draft[1]
-    elif row := study.accepted().get(case_id):
+    elif row:
         labels, details = _accepted_labels(study, row, image), Details.of(row)
     else:
         try:
@@ -61,9 +68,9 @@ def open_case(study: StudyFolder, case_id: str, analyser: AnyAnalyser, progress:
 def accept_case(study: StudyFolder, case_id: str, analyser: AnyAnalyser, labels: Labels, details: Details) -> None:
     """Save a case for training. Its files get new names, so an earlier version stays whole until the list changes."""
     _check_details(details)
-    entry = read_index(study)[case_id]
+    entry = _entry(study, case_id)
     image = analyser.read(entry.case(study.images))
-    _check_size(labels, _shown(image)[0], entry)
+    _check_size(labels, pixels := _shown(image)[0], entry)
     slices = sorted(set(details.slices))
     if not set(slices) <= set(range(len(labels))):
         raise InputRefused(f"{entry.name} has only {len(labels)} slices.")
@@ -77,6 +84,7 @@ def accept_case(study: StudyFolder, case_id: str, analyser: AnyAnalyser, labels:
         write = _write_ct if isinstance(image, Volume) else _write_ultrasound
         cells = write(study, entry, image, labels, details, masks / stem)
         cells |= {"slices": " ".join(str(index + 1) for index in slices), "whole_outline": None}
+        cells["image_hash"] = _hash(pixels, details, image)
         if slices:
             # The work on the other slices does not train, but is there when the case is opened again.
             cells["whole_outline"] = masks / f"{stem}_whole.nii.gz"
@@ -103,6 +111,22 @@ def rank_cases(study: StudyFolder, analyser: AnyAnalyser, progress: Progress, se
         if now - started > seconds:
             return done == len(waiting)
     return True
+
+
+def _entry(study: StudyFolder, case_id: str) -> Entry:
+    if (entry := read_index(study).get(case_id)) is None:
+        raise InputRefused(
+            "This case's image was removed or renamed, or shares its folder with a new series. "
+            "Undo that and open the study again, or skip the case."
+        )
+    return entry
+
+
+def _hash(pixels: NDArray[Any], details: Details, image: Scan) -> str:
+    """Of what training will read: a CT, or one frame."""
+    return image_hash(
+        pixels.take(details.slices[:1] or [0], axis=0, mode="clip") if isinstance(image, Ultrasound) else pixels
+    )
 
 
 def _doubt(analyser: AnyAnalyser, case: Case) -> float:
