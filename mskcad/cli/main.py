@@ -1,5 +1,6 @@
 """The `mskcad` command. Each command imports its libraries only when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -48,6 +49,7 @@ def _options(
 
 def main() -> None:
     """Run a command. What the user can mend is told in a line, without a traceback."""
+    gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         # A Windows pipe has a code page that lacks most of the letters that a file name may have.
         if hasattr(stream, "reconfigure"):

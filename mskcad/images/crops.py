@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def bounding_box(mask_kji: NDArray[Any]) -> tuple[slice, ...]:
-    """The least box around a mask; empty for an empty mask."""
-    plane_ji = np.asarray(mask_kji.any(axis=0))
-    filled = map(np.flatnonzero, (mask_kji.any(axis=(1, 2)), plane_ji.any(axis=1), plane_ji.any(axis=0)))
-    return tuple(slice(int(each[0]), int(each[-1]) + 1) if len(each) else slice(0, 0) for each in filled)
+def bounding_box(mask: NDArray[Any]) -> tuple[slice, ...]:
+    """The least box around a mask; empty for an empty mask. It is much faster than `ndimage.find_objects`."""
+    filled = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
+    side = slice(int(filled[0]), int(filled[-1]) + 1) if len(filled) else slice(0, 0)
+    return (side, *bounding_box(np.asarray(mask[side].any(axis=0)))) if mask.ndim > 1 else (side,)
 
 
 class Crop(NamedTuple):

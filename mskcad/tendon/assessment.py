@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from mskcad.errors import InputRefused
 from mskcad.flags import Flag
+from mskcad.images.crops import bounding_box
 from mskcad.images.ultrasound import Ultrasound
 from mskcad.tendon.classify import Diagnosis
 from mskcad.tendon.measuring import measure_tendon, scale_of
@@ -110,7 +111,7 @@ def _nearest_pane(panes: tuple[Box, ...], point_xy: Point) -> int:
 
 def _doubts(mask_yx: NDArray[np.bool_], pixel_mm: Point | None, site: Site | None) -> list[Flag]:
     flags = [NO_SCALE] if pixel_mm is None else []
-    if ndimage.label(mask_yx[mask_yx.any(axis=1).argmax() :])[1] > 1:
+    if ndimage.label(mask_yx[bounding_box(mask_yx)])[1] > 1:
         flags.append(SEVERAL_PIECES)
     if site is not None:
         x, y = np.mean([site.point_xy, site.other_end_xy or site.point_xy], axis=0)

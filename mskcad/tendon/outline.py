@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from mskcad.images.crops import bounding_box
 from mskcad.images.pieces import largest_piece
 
 PAPER_THRESHOLD = 0.4
@@ -37,7 +38,8 @@ def outline(probabilities_yx: NDArray[np.float32], shape_yx: tuple[int, int], th
     levels = Image.fromarray(np.rint(255 * smooth).astype(np.uint8)).resize(shape_yx[::-1], Image.Resampling.BILINEAR)
     enlarged = np.asarray(levels) >= round(255 * threshold)
     # Resampling can still pinch off a thin tip.
-    for bounds in ndimage.find_objects(enlarged.view(np.uint8)):
+    if enlarged.any():
+        bounds = bounding_box(enlarged)
         mask[bounds] = solid_piece(enlarged[bounds])
     return mask
 

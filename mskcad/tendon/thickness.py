@@ -6,6 +6,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.measure import find_contours
 
+from mskcad.images.crops import bounding_box
 from mskcad.images.pieces import largest_piece
 
 STATIONS = 48
@@ -38,7 +39,7 @@ class Walls:
     """
 
     def __init__(self, mask_yx: NDArray[np.bool_], pixel_xy: tuple[float, float] = (1.0, 1.0)) -> None:
-        rows, columns = ndimage.find_objects(mask_yx.view(np.uint8))[0]
+        rows, columns = bounding_box(mask_yx)
         self._mask = largest_piece(mask_yx[rows, columns])
         self._filled = np.flatnonzero(self._mask.any(axis=0))
         self._corner_xy = np.array([columns.start, rows.start])
