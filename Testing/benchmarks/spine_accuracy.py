@@ -1,6 +1,6 @@
 """Scores the spine's measurements: against phantoms, between two scans of one patient, and against labelled levels.
 
-Run it from the checkout: python -m Testing.benchmarks.spine_accuracy phantoms|repeat|levels [--model DIR]
+Run it from the checkout: python -m Testing.benchmarks.spine_accuracy phantoms|repeat|levels|disease [--model DIR]
 """
 
 import argparse
@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mskcad.datasets.spine_scans import read_native
+from mskcad.datasets.spine_scores import disease_scores
 from mskcad.images.reading import read_ct
 from mskcad.models.folder import load_model
 from mskcad.spine.measuring import measure_spine
@@ -149,13 +151,20 @@ def score_levels(model):
         print(f"{path.relative_to(CT)}: {len(found & due)} of {len(due)} lumbar discs, {dict(count)}")
 
 
+def score_disease(model):
+    """On the one native scan that the starter has not seen."""
+    pipeline, scan = SpinePipeline(load_model(model, "spine")), read_native(CT / "unlabelled/HCC_007.nii.gz")
+    for score in disease_scores(pipeline, scan, scan.name):
+        print(f"{score.metric}: {score.value}")
+
+
 def measurer(model):
     pipeline = SpinePipeline(load_model(model, "spine"))
     return lambda ct: measure_spine(pipeline.segment(ct).labels, ct)
 
 
 if __name__ == "__main__":
-    checks = {"phantoms": score_phantoms, "repeat": score_repeatability, "levels": score_levels}
+    checks = {"phantoms": score_phantoms, "repeat": score_repeatability, "levels": score_levels, "disease": score_disease}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--model", type=Path, help="default: the starter")

@@ -1,16 +1,25 @@
-"""Makes the pictures in the Slicer pages: `python Testing/desktop/pictures.py LUMBAR_CT.nii.gz docs/pictures`."""
+"""Makes the pictures in the Slicer pages: `python Testing/desktop/pictures.py LUMBAR_CT.nii.gz docs/pictures`.
+
+With "teaching" in place of the CT, it makes those of the tutorial.
+"""
 
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(CHECKOUT / "Testing"))
 
+from desktop import scenes  # noqa: E402
+from desktop.teaching import accept, linked_training_packages, open_study  # noqa: E402
 from host import boot, faults, render, user  # noqa: E402
 from host.pythonqt import unwrap  # noqa: E402
+
+from mskcad.datasets.shoulder.anatomy import draw_shoulder  # noqa: E402
+from mskcad.datasets.shoulder.simulator import Simulator  # noqa: E402
 
 PANEL_WIDTH = 480
 
@@ -20,7 +29,9 @@ def save(panel, views, height, path):
     widget = unwrap(panel.parent)
     widget.setFixedSize(PANEL_WIDTH, height)
     user.settle()
-    sheet = Image.new("RGB", (PANEL_WIDTH + max(x + view.shape[1] for view, (x, _) in views), height))
+    sheet = Image.new(
+        "RGB", (PANEL_WIDTH + max(x + view.shape[1] for view, (x, _) in views) if views else PANEL_WIDTH, height)
+    )
     sheet.paste(Image.fromqpixmap(widget.grab()))
     for view, (x, y) in views:
         sheet.paste(Image.fromarray(view), (PANEL_WIDTH + x, y))
@@ -49,10 +60,47 @@ def tendon(folder):
     save(panel, [(render.slice_view("Red", (620, 660)), (0, 0))], 660, folder / "slicer-tendon.jpg")
 
 
+def teaching(folder, images, count=30, minutes=4):
+    """The tutorial, with the simulator's outlines in place of a user's corrections."""
+    truth = {}
+    for number in range(count):
+        rng = np.random.default_rng([number, 6])
+        scene, window = draw_shoulder(rng, "long")
+        while bool(scene.tears) != bool(number % 2):
+            scene, window = draw_shoulder(rng, "long")
+        shoulder = Simulator((0, 560), square_pixels=True, marks=False).render(rng, scene, window)
+        Image.fromarray(shoulder.image).save(images / (name := f"shoulder {number + 1:02}.png"))
+        truth[name] = number, shoulder
+    with linked_training_packages():
+        render.slice_view("Red", (520, 620))
+        panel = open_study("TendonCAD", images, "")
+        ui, label = panel.teachTab.ui, panel.teachTab.label
+        for done in range(count):
+            number, shoulder = truth[label.study.names[label.case.id]]
+            scenes.paint(label.case.segmentationNode, scenes.TENDON, shoulder.mask[None], label.case.volumeNode)
+            user.type_into(ui.patientEdit, f"P{number + 1:02}")
+            user.choose(ui.diagnosisBox, "tendinopathy" if number % 2 else "normal")
+            user.choose(ui.sideBox, "right")
+            user.type_into(ui.pixelSpinBox, f"{shoulder.pixel_xy_mm[0]:.4f}")
+            if done == 7:
+                unwrap(ui.studyPathEdit).currentPath = "Documents/shoulders"
+                save(panel, [(render.slice_view("Red", (520, 620)), (0, 0))], 620, folder / "teach-label.jpg")
+            accept(panel, ui.patientEdit.text)
+        ui.minutesSpinBox.value, ui.crossValidateCheckBox.checked, ui.labelSection.collapsed = minutes, True, True
+        user.click(panel.teachTab.train.runBar.ui.startButton)
+        user.wait_until(lambda: not panel.teachTab.train.runBar.busy, patience_s=120 * minutes)
+        print(user.wait_for(panel.teachTab.train.runBar))
+        save(panel, [], 680, folder / "teach-judge.jpg")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         boot.start(Path(home), [CHECKOUT / "SpineSeg", CHECKOUT / "TendonCAD"])
-        spine(Path(sys.argv[1]), Path(sys.argv[2]))
-        boot.reset()
-        tendon(Path(sys.argv[2]))
+        if sys.argv[1] == "teaching":
+            (shoulders := Path(home, "shoulders")).mkdir()
+            teaching(Path(sys.argv[2]), shoulders)
+        else:
+            spine(Path(sys.argv[1]), Path(sys.argv[2]))
+            boot.reset()
+            tendon(Path(sys.argv[2]))
     sys.exit("\n".join(faults.take()) or 0)

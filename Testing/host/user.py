@@ -87,8 +87,8 @@ def settle():
     QtWidgets.QApplication.processEvents()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + _PATIENCE_S
+def wait_until(condition, patience_s=_PATIENCE_S):
+    deadline = time.monotonic() + patience_s
     while not condition():
         assert time.monotonic() < deadline, "Slicer never got there"
         settle()

@@ -129,3 +129,14 @@ def test_a_painted_bulge_narrows_the_sac(pipeline, shared_data):
     before, expected, after = bulge_areas_mm2(pipeline, Scan("HCC_007", "native", ct.array_kji, ct.array_kji * 0, 2.5))
     assert (before - expected).mean() > 70
     assert np.abs(after - expected).mean() < 25
+
+
+def test_thin_slices_between_the_predicted_ones_follow_a_slanting_spine(pipeline, vertebra, monkeypatch):
+    array = np.stack([np.roll(torso(vertebra, 0).array_kji[0], index, axis=1) for index in range(23)])
+    thin = Volume(array, np.diag([1, 1, 1, 1.0]))
+    seen, runtime = [], pipeline._runtime
+    monkeypatch.setattr(type(runtime), "__call__", lambda _, x, call=runtime.__call__: seen.append(len(x)) or call(x))
+    canal = canal_of(pipeline.segment(thin))
+    assert sum(seen) < 0.8 * len(array)
+    columns = np.array([ndimage.center_of_mass(each)[1] for each in canal]) - np.arange(len(array))
+    assert np.ptp(columns[1:-1]) < 0.6 and np.ptp(canal.sum(axis=(1, 2))[1:-1]) < 0.1 * canal[1].sum()

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from mskcad.datasets.metrics import confusion, overlap_scores
 from mskcad.datasets.spine_rules import Mask
 from mskcad.datasets.spine_scans import Scan
+from mskcad.datasets.spine_test_disease import DISEASES, Labels, Painter, bulge
 from mskcad.models.card import Score
 from mskcad.spine.labels import BODY, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
 from mskcad.spine.pipeline import SpinePipeline
 
-BULGE_HU = 90
-BULGE_DEPTH = 0.55
+_SMALLEST_SAC_MM2 = 120
 
 
 def verse_scores(pipeline: SpinePipeline, scans: list[Scan], on: str) -> list[Score]:
@@ -44,23 +43,37 @@ def bulge_score(pipeline: SpinePipeline, scans: list[Scan], on: str) -> Score:
 
 
 def bulge_areas_mm2(pipeline: SpinePipeline, scan: Scan) -> NDArray[np.float64]:
-    """For each slice through a disc: the sac's area before painting, the area left unpainted, and the area after.
-
-    The bulge is a parabola of even density, which is not how training paints its own.
-    """
+    """For each slice through a disc: the sac's area before painting, the area left unpainted, and the area after."""
     labels = pipeline.segment(scan.volume()).labels.array_kji
-    sac, body_mm2 = labels == SAC, (labels == BODY).sum(axis=(1, 2))
-    discs = np.flatnonzero((body_mm2 < 0.5 * np.percentile(body_mm2, 75)) & (sac.sum(axis=(1, 2)) > 120))
-    bulge = np.zeros_like(sac)
-    y, x = np.indices(sac.shape[1:])
-    for index in discs:
-        ((rows, columns),) = ndimage.find_objects(sac[index].view(np.uint8))
-        tip = rows.start + BULGE_DEPTH * (rows.stop - rows.start)
-        bulge[index] = (y + 0.5 < tip - (x - (columns.start + columns.stop - 1) / 2) ** 2 / 45) & (y > rows.start - 8)
-    bulge &= scan.ct_zyx < 150
-    painted = np.where(bulge, np.random.default_rng(0).normal(BULGE_HU, 10, bulge.shape), scan.ct_zyx).astype(np.int16)
-    after = pipeline.segment(replace(scan, ct_zyx=painted).volume()).labels.array_kji == SAC
-    return np.array([mask[discs].sum(axis=(1, 2)) for mask in (sac, sac & ~bulge, after)], float)
+    sac_mm2, body_mm2 = ((labels == label).sum(axis=(1, 2)) for label in (SAC, BODY))
+    discs = np.flatnonzero((body_mm2 < 0.5 * np.percentile(body_mm2, 75)) & (sac_mm2 > _SMALLEST_SAC_MM2))
+    expected, found = _painted(pipeline, scan, labels, discs, bulge)
+    return np.array([(each == SAC).sum(axis=(1, 2)) for each in (labels[discs], expected, found)], float)
+
+
+def disease_scores(pipeline: SpinePipeline, scan: Scan, on: str) -> list[Score]:
+    """How well the model's outlines of a healthy scan follow each disease, once that is painted on every slice."""
+    labels, scores = pipeline.segment(scan.volume()).labels.array_kji, []
+    slices = np.flatnonzero((labels == SAC).sum(axis=(1, 2)) > _SMALLEST_SAC_MM2)
+    for name, paint in DISEASES.items():
+        expected, found = _painted(pipeline, scan, labels, slices, paint)
+        error_mm2 = np.abs((found == SAC).sum(axis=(1, 2)) - (expected == SAC).sum(axis=(1, 2))).mean()
+        scores += [
+            _score(f"sac area error with {name}, mm2", [error_mm2], on),
+            _score(f"body Dice with {name}", [_dice(found == BODY, expected == BODY)], on),
+        ]
+    return scores
+
+
+def _painted(
+    pipeline: SpinePipeline, scan: Scan, labels_zyx: Labels, slices: NDArray[np.intp], paint: Painter
+) -> tuple[Labels, Labels]:
+    """On those slices: the labels as the painter leaves them, and as the model finds them."""
+    ct, expected = scan.ct_zyx.astype(np.float32), labels_zyx.copy()
+    for index in slices:
+        paint(ct[index], expected[index])
+    found = pipeline.segment(replace(scan, ct_zyx=ct.astype(np.int16)).volume()).labels.array_kji
+    return expected[slices], found[slices]
 
 
 def _dice(predicted: Mask, true: Mask) -> float:

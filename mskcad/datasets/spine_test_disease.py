@@ -14,6 +14,7 @@ from mskcad.datasets.spine_rules import Mask
 from mskcad.spine.labels import BACKGROUND, BODY, CANAL, SAC
 
 Image, Labels = NDArray[np.float32], NDArray[np.uint8]
+Painter = Callable[[Image, Labels], None]
 
 
 def _from_middle(mask: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64], float, float]:
@@ -29,7 +30,7 @@ def _canal(labels: Labels) -> Mask:
 
 
 def _fill(image: Image, where: Mask, hu: float) -> None:
-    image[where] = np.random.default_rng(0).normal(hu, 10, np.count_nonzero(where))
+    image[where] = np.random.default_rng(np.count_nonzero(where)).normal(hu, 10, np.count_nonzero(where))
 
 
 def _press(image: Image, labels: Labels, where: Mask, hu: float) -> None:
@@ -94,7 +95,7 @@ def osteoporosis(image: Image, labels: Labels) -> None:
     image -= np.maximum(image - 100, 0) / 3
 
 
-DISEASES: dict[str, Callable[[Image, Labels], None]] = {
+DISEASES: dict[str, Painter] = {
     "a disc bulge": bulge,
     "thick ligaments": thick_ligaments,
     "facet overgrowth": facet_overgrowth,
