@@ -12,8 +12,8 @@ View = dict[str, Any]
 CALIPERS = {"median": "Median", "maximum": "Maximum", "site": "Caliper"}
 
 _HOW_TO_TRAIN = (
-    "No diagnosis: the model has no classifier. Train one on your labelled cases with "
-    "“mskcad train tendon CASES.csv -o MODEL”, and choose its folder under Model."
+    "No diagnosis: the model has no classifier. Train one on your own cases in the Teach tab, "
+    "or with “mskcad train tendon CASES.csv -o MODEL”."
 )
 
 
