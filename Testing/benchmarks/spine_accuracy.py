@@ -164,7 +164,12 @@ def measurer(model):
 
 
 if __name__ == "__main__":
-    checks = {"phantoms": score_phantoms, "repeat": score_repeatability, "levels": score_levels, "disease": score_disease}
+    checks = {
+        "phantoms": score_phantoms,
+        "repeat": score_repeatability,
+        "levels": score_levels,
+        "disease": score_disease,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--model", type=Path, help="default: the starter")

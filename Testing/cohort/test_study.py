@@ -235,3 +235,28 @@ def test_a_replaced_image_does_not_train_with_the_old_mask(tmp_path, accept_all,
         load_cases(study.rows(), "tendon", analysers["tendon"].model.card.segmenter.preprocessing)
     assert "has changed" in open_case(study, case.row.cells["case"], analysers["tendon"], silent)["remark"]
     accept_all("tendon")
+
+
+def test_a_study_of_format_1_opens_whole(tmp_path, analysers):
+    case, folder, labels = "left_img_1_1f5e32c1", tmp_path / "tendon-study", accepting.outline(3)
+    write_band(tmp_path / "left/IMG 1.png")
+    for name in ("masks", "drafts"):
+        (folder / name).mkdir(parents=True)
+    Image.fromarray(labels[0] * 255).save(folder / "masks/a.png")
+    (folder / "study.json").write_text(
+        f'{{"format_version": 1, "shown": "{case}", "decided": ["{case}"], "model": ""}}'
+    )
+    (folder / "CASES.csv").write_text(
+        "image,mask,patient,diagnosis,side,pixel_mm,slices,case\n"
+        f"../left/IMG 1.png,masks/a.png,P1,normal,left,0.07,,{case}"
+    )
+    study = StudyFolder(tmp_path, "tendon")
+    opened = open_case(study, study.notes()["shown"], analysers["tendon"], silent)
+    assert np.array_equal(opened["labels"].whole(), labels)
+    assert Details(**opened["details"]) == Details("P1", "normal", "left", 0.07)
+
+    draft = {"shape_kji": (1, 128, 192), "start_kji": (0, 5, 7), "array_kji": np.ones((1, 2, 1), np.uint8)}
+    np.savez(folder / f"drafts/{case}.npz", details='{"patient": "P2", "slices": [0]}', **draft)
+    opened = open_case(study, case, analysers["tendon"], silent)
+    assert np.argwhere(opened["labels"].whole()).tolist() == [[0, 5, 7], [0, 6, 7]]
+    assert Details(**opened["details"]) == Details("P2", slices=[0])
