@@ -11,9 +11,9 @@ from mskcad.cli.console import progress_bar
 from mskcad.datasets.spine_scans import load_scans, read_scans, save_scans
 from mskcad.models.folder import STARTERS
 from mskcad.training.recipe import load_recipe
-from mskcad.training.spine_starter import ROUNDS, Build
+from mskcad.training.spine_starter import Build
 
-STEPS = ("read", *ROUNDS, "publish")
+STEPS = ("read", "starter", "folds", "publish")
 
 
 def main() -> None:
@@ -22,7 +22,8 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=STARTERS / "spine", help="default: the package's starter")
     parser.add_argument("--work", type=Path, default=Path("build/spine-starter"), help="default: %(default)s")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--minutes", type=float, default=70, help="of training, in all; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=56, help="of training the starter; default: %(default)s")
+    parser.add_argument("--fold-minutes", type=float, default=9, help="for each VerSe patient; default: %(default)s")
     parser.add_argument("--recipe", default="spine-starter-cpu", help="take spine-starter with a GPU")
     parser.add_argument("--tiles", type=int, default=12_000, help="110 kB of memory each; default: %(default)s")
     arguments = parser.parse_args()
@@ -32,11 +33,13 @@ def main() -> None:
         arguments.work.mkdir(parents=True, exist_ok=True)
         save_scans(read_scans(arguments.data), arrays)
     recipe = load_recipe(arguments.recipe, "spine")
-    build = Build(load_scans(arrays), recipe, arguments.work, arguments.minutes, arguments.tiles)
-    for name in ROUNDS:
-        if name in arguments.steps:
-            with progress_bar() as progress:
-                build.train(name, progress)
+    build = Build(load_scans(arrays), recipe, arguments.work, arguments.tiles)
+    if "starter" in arguments.steps:
+        with progress_bar() as progress:
+            build.train_starter(arguments.minutes, progress)
+    if "folds" in arguments.steps:
+        with progress_bar() as progress:
+            build.train_folds(arguments.fold_minutes, progress)
     if "publish" in arguments.steps:
         for score in build.publish(arguments.output).card.scores:
             print(f"{score.metric}: {score.value} (n = {score.n} {score.unit})")

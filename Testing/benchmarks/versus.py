@@ -2,8 +2,9 @@
 
 Run it from the checkout: python -m Testing.benchmarks.versus speed|spine|breast WORK
 
-`speed` times both from file to results. The other two train both on the same patients, labels and minutes, and score
-them on other patients. Models that are already in WORK are not trained again.
+`speed` times both from file to results. `spine` trains both on the same patients, labels and minutes, and scores them
+on other patients. `breast` does so for nnU-Net, as `few_cases` does for us. Models that are already in WORK are not
+trained again.
 """
 
 import argparse
@@ -30,6 +31,7 @@ from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, LABEL_NAM
 from mskcad.spine.pipeline import SpinePipeline
 from mskcad.spine.prepare import AxialStack
 from mskcad.tendon.outline import outline
+from mskcad.training.recipe import load_recipe
 from Testing.benchmarks import few_cases, nnunet
 from Testing.benchmarks.inputs import DATA, KITS, write_thin_series
 from Testing.benchmarks.watching import watch
@@ -116,14 +118,9 @@ def spine(options):
 
 
 def breast(options):
-    """It gets the images at our size. At their own, it would manage a tenth of the steps."""
+    """Its side of the largest run of `few_cases`. It gets the images at our size, a tenth of their pixels."""
     pool, unseen = few_cases.split(few_cases.BREAST)
-    model, peer = options.work / f"{len(pool)}-from-imagenet", options.work / "nnunet"
-    few_cases.train(model, pool, options.minutes)
-    ours = few_cases.scores(model, few_cases.write_cases(options.work / "unseen.csv", unseen))["DSC"]
-    print(f"Ours: Dice {few_cases.with_interval(ours)}, n = {len(unseen)}", flush=True)
-
-    preprocessing = load_model(model).card.segmenter.preprocessing
+    peer, preprocessing = options.work / "nnunet", load_recipe("tendon-default").preprocessing
     training, unseen = (load_cases(rows, "tendon", preprocessing) for rows in (pool, unseen))
     raw = nnunet.raw_folder(peer, len(training), ("background", "lesion"), "US", ".png")
     (peer / "in").mkdir(exist_ok=True)

@@ -1,8 +1,18 @@
+import numpy as np
+import pytest
 import torch
+from pydicom.data import get_testdata_file
 
-from mskcad.spine.labels import BODY, CANAL, SAC
+from mskcad.datasets.spine_scans import Scan
+from mskcad.datasets.spine_slices import at_one_mm
+from mskcad.images.reading import read_ct
+from mskcad.models.folder import load_model
+from mskcad.spine.labels import BODY, CANAL, CANAL_OR_SAC, SAC
+from mskcad.spine.pipeline import SpinePipeline
+from mskcad.training.saving import load_network
 from mskcad.training.sources import Batch
 from mskcad.training.spine_disease import paint_disease, vary_field
+from mskcad.training.spine_starter import centre_canal_area
 
 
 def healthy(count):
@@ -31,3 +41,15 @@ def test_crops_of_other_sizes_keep_labels_on_their_tissue():
     batches = [vary_field(healthy(4)) for _ in range(20)]
     assert {batch.images.shape[-1] for batch in batches} == {96, 112}
     assert all(batch.images[:, 0][batch.labels == BODY].mean() > 285 for batch in batches)
+
+
+def test_centring_undoes_a_bias_in_the_canals_area():
+    model = load_model(None, "spine")
+    ct = at_one_mm(read_ct(get_testdata_file("CT_small.dcm")))
+    canal = np.isin(SpinePipeline(model, "cpu").segment(ct).labels.array_kji, (CANAL, SAC))
+    scan = Scan("one", "verse", ct.array_kji, canal * np.uint8(CANAL_OR_SAC), 1.0, rings=(0,))
+    network = load_network(model)
+    with torch.no_grad():
+        network.fuse.bias[[CANAL, SAC]] -= 2
+    assert centre_canal_area(network, [scan], (112, 112)) == pytest.approx(2, abs=0.7)
+    assert centre_canal_area(network, [scan], (112, 112)) == pytest.approx(0, abs=0.01)

@@ -16,9 +16,9 @@ from mskcad.spine.pipeline import SpinePipeline
 _SMALLEST_SAC_MM2 = 120
 
 
-def verse_scores(pipeline: SpinePipeline, scans: list[Scan], on: str) -> list[Score]:
+def verse_scores(pairs: list[tuple[SpinePipeline, Scan]], on: str) -> list[Score]:
     """Agreement with the rule-derived labels: each patient's figure, averaged."""
-    rows = [agreement(scan, pipeline.segment(scan.volume()).labels.array_kji) for scan in scans]
+    rows = [agreement(scan, pipeline.segment(scan.volume()).labels.array_kji) for pipeline, scan in pairs]
     return [_score(metric, [row[metric] for row in rows], on) for metric in rows[0]]
 
 

@@ -75,7 +75,8 @@ def paint_disease(batch: Batch) -> Batch:
         (_disc_bulge, 0.35),
         (_thick_ligaments_or_facets, 0.2),
         (_epidural_fat, 0.05),
-        (_sac_contrast, 0.04),
+        (_sac_contrast, 0.06),
+        (_porous_bone, 0.12),
         (_screws, 0.04),
         (_decoys, 0.6),
     ):
@@ -145,6 +146,12 @@ def _sac_contrast(canvas: Canvas) -> None:
     """A myelogram."""
     sac = functional.avg_pool2d((canvas.labels == SAC).float(), 3, 1, 1)
     canvas.images = canvas.images + sac * canvas.between(150, 600) * (1 + canvas.grain / 60)
+
+
+def _porous_bone(canvas: Canvas) -> None:
+    """Osteoporosis: the marrow's fat takes the place of the spongy bone, within a thin shell."""
+    inside = (functional.avg_pool2d((canvas.labels == BODY).float(), 5, 1, 2) * 4 - 3).clamp(min=0)
+    canvas.fill(inside * canvas.between(0.4, 1), canvas.between(-30, 90))
 
 
 def _screws(canvas: Canvas) -> None:

@@ -1,18 +1,25 @@
 """Making the spine starter: a first model learns VerSe and labels the other scans, and later ones learn from all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+import torch
 from msgspec.structs import replace
+from scipy import ndimage
 
-from mskcad.datasets.spine_scans import Scan, load_scans, save_scans
+from mskcad.datasets.spine_scans import Scan
 from mskcad.datasets.spine_scores import bulge_score, verse_scores
 from mskcad.datasets.spine_self_labels import label_with_model, mark_far_from_spine
 from mskcad.datasets.spine_starter_tiles import starter_tiles
 from mskcad.models.folder import CARD_FILE, Model, load_model
-from mskcad.progress import Progress, silent
+from mskcad.networks.base import Network
+from mskcad.progress import Progress, portion, silent
+from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC
 from mskcad.spine.pipeline import SpinePipeline
+from mskcad.spine.prepare import AxialStack, Window
+from mskcad.training.live import LiveRuntime
 from mskcad.training.loop import fit, new_network
 from mskcad.training.recipe import Recipe
 from mskcad.training.saving import load_network, save_model
@@ -20,78 +27,104 @@ from mskcad.training.sources import Tiles
 from mskcad.training.spine_disease import paint_disease, vary_field
 from mskcad.training.spine_starter_card import LICENCE_TEXT, starter_card
 
-# The shipped model needs every VerSe patient, so its scores come from its forerunner, which has not yet seen these.
-UNSEEN_UNTIL_SCORED = ("verse008", "verse012", "KiTS-00000", "HCC_007", "HCC_009")
-
-
-@dataclass(frozen=True)
-class Round:
-    """One model of the chain. It starts from the one before, which also labels the scans that have no labels."""
-
-    left_out: tuple[str, ...]
-    share_of_time: float
-
-
-ROUNDS = {
-    "first": Round(UNSEEN_UNTIL_SCORED, 0.2),
-    "scored": Round(UNSEEN_UNTIL_SCORED, 0.45),
-    "starter": Round(("HCC_007",), 0.35),
-}
+# No model sees the first, so that the shipped one can be tested. No fold sees the second, which has two series.
+NEVER_SEEN, SEEN_BY_NO_FOLD = "HCC_007", "KiTS-00000"
+# Each round's share of the minutes.
+STARTER_ROUNDS, FOLD_ROUNDS = (0.17, 0.3, 0.53), (0.35, 0.65)
 
 
 @dataclass(frozen=True)
 class Build:
-    """`minutes` is for all rounds together, and `tiles` for each. Finished rounds in `work` are not run again."""
+    """`tiles` is for each round of the starter; a fold takes half. Finished rounds in `work` are not run again."""
 
     scans: list[Scan]
     recipe: Recipe
     work: Path
-    minutes: float
     tiles: int
 
-    def train(self, name: str, progress: Progress = silent) -> Model:
-        """Make the model `name` of `ROUNDS`, in the work folder. The round before it must be done."""
-        folder = self.work / name
-        if (folder / CARD_FILE).exists():
-            return load_model(folder, "spine")
-        scans = [scan for scan in self.scans if not scan.name.startswith(ROUNDS[name].left_out)]
+    @property
+    def verse(self) -> list[Scan]:
+        return [scan for scan in self.scans if scan.kind == "verse"]
+
+    def train_starter(self, minutes: float, progress: Progress = silent) -> None:
+        self._chain("starter", (NEVER_SEEN,), np.multiply(STARTER_ROUNDS, minutes).tolist(), self.tiles, progress)
+
+    def train_folds(self, minutes: float, progress: Progress = silent) -> None:
+        """For each VerSe patient, `minutes` for a model that neither it nor its teacher has seen that patient."""
+        for done, scan in enumerate(self.verse):
+            left_out, rounds = (scan.name, NEVER_SEEN, SEEN_BY_NO_FOLD), np.multiply(FOLD_ROUNDS, minutes).tolist()
+            part = portion(progress, done / len(self.verse), (done + 1) / len(self.verse))
+            self._chain(f"without-{scan.name}", left_out, rounds, self.tiles // 2, part)
+
+    def publish(self, folder: Path) -> Model:
+        """Write the trained starter to `folder`, with the folds' scores in its card."""
+        trained = load_model(self.work / f"starter-{len(STARTER_ROUNDS)}", "spine")
+        folds = [load_model(self.work / f"without-{scan.name}-{len(FOLD_ROUNDS)}", "spine") for scan in self.verse]
+        pairs = [(SpinePipeline(fold, "cpu"), scan) for fold, scan in zip(folds, self.verse, strict=True)]
+        unseen = [scan for scan in self.scans if scan.name == NEVER_SEEN]
+        scores = verse_scores(pairs, "rule-derived labels of VerSe patients, each left out of a shorter build")
+        scores += [bulge_score(SpinePipeline(trained, "cpu"), unseen, NEVER_SEEN)] if unseen else []
+        card = replace(starter_card(trained.card.segmenter, trained.card.training_cases), scores=tuple(scores))
+        extras = {"LICENSE.txt": LICENCE_TEXT.encode()}
+        return save_model(folder, card, {"segmenter": load_network(trained)}, extras=extras, overwrite=True)
+
+    def _chain(
+        self, name: str, left_out: tuple[str, ...], minutes: Sequence[float], tiles: int, progress: Progress
+    ) -> None:
+        """Each round starts from the one before, which also labels the scans that have no labels."""
+        scans, teacher = [scan for scan in self.scans if not scan.name.startswith(left_out)], None
+        for index, each in enumerate(minutes):
+            if not ((folder := self.work / f"{name}-{index + 1}") / CARD_FILE).exists():
+                part = portion(progress, sum(minutes[:index]) / sum(minutes), sum(minutes[: index + 1]) / sum(minutes))
+                self._round(folder, scans, teacher, each, tiles, self.recipe.seed + index, part)
+            teacher = load_model(folder, "spine")
+
+    def _round(
+        self,
+        folder: Path,
+        scans: list[Scan],
+        teacher: Model | None,
+        minutes: float,
+        tiles: int,
+        seed: int,
+        progress: Progress,
+    ) -> None:
         segmenter = self.recipe.segmenter_card()
-        if forerunner := {later: earlier for earlier, later in pairwise(ROUNDS)}.get(name):
-            teacher = load_model(self.work / forerunner, "spine")
-            network, runtime = load_network(teacher), teacher.runtime()
-            labelled = self.work / f"{name}-labelled.npz"
-            if not labelled.exists():
-                save_scans([s if s.kind == "verse" else label_with_model(s, runtime) for s in scans], labelled)
-            scans = load_scans(labelled)
+        if teacher:
+            network, runtime = load_network(teacher), teacher.runtime(threads=torch.get_num_threads())
+            scans = [scan if scan.kind == "verse" else label_with_model(scan, runtime) for scan in scans]
         else:
-            network = new_network(segmenter.network, seed=self.recipe.seed)
+            network = new_network(segmenter.network, seed=seed)
             scans = [mark_far_from_spine(scan) if scan.kind == "full-field" else scan for scan in scans]
-        seed = self.recipe.seed + list(ROUNDS).index(name)
         fit(
             network,
-            Tiles(*starter_tiles(scans, self.tiles, seed)),
+            Tiles(*starter_tiles(scans, tiles, seed)),
             self.recipe.segmenter,
-            minutes=self.minutes * ROUNDS[name].share_of_time,
-            checkpoints=self.work / f"{name}-checkpoints",
+            minutes=minutes,
+            checkpoints=folder.with_name(f"{folder.name}-checkpoints"),
             seed=seed,
             alter=paint_disease,
             finish=vary_field,
             progress=progress,
         )
+        centre_canal_area(network, [scan for scan in scans if scan.kind == "verse"], segmenter.preprocessing.size_yx)
         card = starter_card(segmenter, tuple(sorted({each for scan in scans for each in scan.hashes})))
-        return save_model(folder, card, {"segmenter": network})
+        save_model(folder, card, {"segmenter": network})
 
-    def publish(self, folder: Path) -> Model:
-        """Write the trained starter to `folder`, with its forerunner's scores in its card."""
-        scored = SpinePipeline(load_model(self.work / "scored", "spine"), "cpu")
-        unseen = [scan for scan in self.scans if scan.name.startswith(UNSEEN_UNTIL_SCORED)]
-        verse, native = ([scan for scan in unseen if scan.kind == kind] for kind in ("verse", "native"))
-        on = "{}, scored before the last round of training, the first to see any of them"
-        scores = (
-            *verse_scores(scored, verse, on.format("rule-derived labels of " + ", ".join(scan.name for scan in verse))),
-            bulge_score(scored, native, on.format(", ".join(scan.name for scan in native))),
-        )
-        trained = load_model(self.work / "starter", "spine")
-        card = replace(starter_card(trained.card.segmenter, trained.card.training_cases), scores=scores)
-        extras = {"LICENSE.txt": LICENCE_TEXT.encode()}
-        return save_model(folder, card, {"segmenter": load_network(trained)}, extras=extras, overwrite=True)
+
+def centre_canal_area(network: Network, scans: list[Scan], size_yx: tuple[int, int]) -> float:
+    """Shift the canal's logits so that its area is right on average in the scans' closed rings. Returns the shift.
+
+    Otherwise each round hands its bias on to the next in its labels, and the canal shrinks from round to round.
+    """
+    runtime, shifts = LiveRuntime(network), []
+    for scan in scans:
+        stack, canal = AxialStack(scan.volume()), scan.labels_zyx == CANAL_OR_SAC
+        windows = [Window.around(index, ndimage.center_of_mass(canal[index]), size_yx, 1) for index in scan.rings]
+        log_p = np.log(runtime(np.stack([stack.sample_slab(window) for window in windows])[:, None]) + 1e-12)
+        margins = np.logaddexp(log_p[:, CANAL], log_p[:, SAC]) - np.maximum(log_p[:, BACKGROUND], log_p[:, BODY])
+        shifts.append(-np.sort(margins, axis=None)[-canal[list(scan.rings)].sum()])
+    shift = float(np.mean(shifts))
+    with torch.no_grad():
+        network.get_parameter("fuse.bias")[[CANAL, SAC]] += shift
+    return shift
