@@ -22,6 +22,12 @@ from mskcad.datasets.shoulder.anatomy import draw_shoulder  # noqa: E402
 from mskcad.datasets.shoulder.simulator import Simulator  # noqa: E402
 
 PANEL_WIDTH = 480
+QUICK_RECIPE = """
+based_on = "tendon-default"
+preprocessing.size_yx = [96, 128]
+segmenter.network = { name = "timm-unet", settings = { encoder = "resnet18.a1_in1k", width = 16 } }
+segmenter.encoder_learning_rate = 0.001
+"""
 
 
 def save(panel, views, height, path):
@@ -60,7 +66,7 @@ def tendon(folder):
     save(panel, [(render.slice_view("Red", (620, 660)), (0, 0))], 660, folder / "slicer-tendon.jpg")
 
 
-def teaching(folder, images, count=30, minutes=4):
+def teaching(folder, images, count=30, minutes=5):
     """The tutorial, with the simulator's outlines in place of a user's corrections."""
     truth = {}
     for number in range(count):
@@ -86,6 +92,7 @@ def teaching(folder, images, count=30, minutes=4):
                 unwrap(ui.studyPathEdit).currentPath = "Documents/shoulders"
                 save(panel, [(render.slice_view("Red", (520, 620)), (0, 0))], 620, folder / "teach-label.jpg")
             accept(panel, ui.patientEdit.text)
+        (label.study.folder.path / "recipe.toml").write_text(QUICK_RECIPE)
         ui.minutesSpinBox.value, ui.crossValidateCheckBox.checked, ui.labelSection.collapsed = minutes, True, True
         user.click(panel.teachTab.train.runBar.ui.startButton)
         user.wait_until(lambda: not panel.teachTab.train.runBar.busy, patience_s=120 * minutes)

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,9 +77,8 @@ class CrossValidation:
 
     def evaluation(self, method: str, notes: Sequence[str] = ()) -> Evaluation:
         """What the rounds have shown."""
-        steps = min(history.steps for runs in self._histories.values() for history in runs.values())
-        if self._recipe.minutes and steps < FEW_STEPS:
-            notes = [*notes, f"A network was trained for only {steps} steps. Allow more minutes or fewer folds."]
+        if self._recipe.minutes:
+            notes = [*notes, *too_few_steps(self._histories)]
         return Evaluation(self._results, method, self._classifier, self._histories, notes)
 
     def _round(self, round_: Round, segmenter: Network, progress: Progress) -> LiveModel:
@@ -150,6 +149,12 @@ class CrossValidation:
         seconds = time.monotonic() - started
         self._budget.count_training(seconds, max(history.seconds - seconds, 0))
         return history
+
+
+def too_few_steps(histories: Mapping[str, dict[str, History]]) -> list[str]:
+    """A note, if time ran out before a network could learn."""
+    steps = min(history.steps for runs in histories.values() for history in runs.values())
+    return [f"A network was trained for only {steps} steps. Allow more minutes or fewer folds."] * (steps < FEW_STEPS)
 
 
 def _can_be_painted(recipe: Recipe) -> bool:

@@ -17,6 +17,7 @@ from mskcad.models.folder import Model, load_model
 from mskcad.models.runtime import Device
 from mskcad.progress import Progress, portion
 from mskcad.training.comparing import FEWEST_PATIENTS, compare
+from mskcad.training.crossvalidation import too_few_steps
 from mskcad.training.rounds import HOLD_OUT_FOLDS
 from mskcad.training.run import Origin, Outcome, train_model
 from mskcad.training.starting import choose_recipe
@@ -70,6 +71,7 @@ def teach(
         notes.append("ImageNet's weights could not be downloaded, so it went on from an earlier model, which is worse.")
         outcome = train(start, "compact")
     assert outcome is not None
+    notes += too_few_steps(outcome.evaluation.histories)
     comparison = compare(outcome.evaluation, current, device, portion(progress, 0.97, 1))
     answer: Message = msgspec.to_builtins(comparison) | {"notes": [*notes, outcome.model.card.caveat or ""]}
     with atomic_path(outcome.report.with_name(COMPARISON_FILE)) as scratch:
