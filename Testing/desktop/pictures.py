@@ -78,7 +78,7 @@ def teaching(folder, images, count=30, minutes=5):
         Image.fromarray(shoulder.image).save(images / (name := f"shoulder {number + 1:02}.png"))
         truth[name] = number, shoulder
     with linked_training_packages():
-        render.slice_view("Red", (520, 620))
+        render.slice_view("Red", (520, 660))
         panel = open_study("TendonCAD", images, "")
         ui, label = panel.teachTab.ui, panel.teachTab.label
         for done in range(count):
@@ -90,7 +90,7 @@ def teaching(folder, images, count=30, minutes=5):
             user.type_into(ui.pixelSpinBox, f"{shoulder.pixel_xy_mm[0]:.4f}")
             if done == 7:
                 unwrap(ui.studyPathEdit).currentPath = "Documents/shoulders"
-                save(panel, [(render.slice_view("Red", (520, 620)), (0, 0))], 620, folder / "teach-label.jpg")
+                save(panel, [(render.slice_view("Red", (520, 660)), (0, 0))], 660, folder / "teach-label.jpg")
             accept(panel, ui.patientEdit.text)
         (label.study.folder.path / "recipe.toml").write_text(QUICK_RECIPE)
         ui.minutesSpinBox.value, ui.crossValidateCheckBox.checked, ui.labelSection.collapsed = minutes, True, True

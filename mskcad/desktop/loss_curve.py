@@ -1,7 +1,7 @@
 """A small picture of the loss. Slicer's own plots would change the layout under someone who is labelling."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import qt
@@ -14,7 +14,7 @@ _BLUE = "#3b8fd9"
 
 def loss_curve(points: Sequence[tuple[float, float]]) -> Any:
     """A pixmap of (share of the run, loss) pairs."""
-    points = list({loss: (share, loss) for share, loss in points}.values())  # A loss is repeated until the next one.
+    points = [next(same) for _, same in groupby(points, lambda point: point[1])]  # Each is told until the next.
     highest = max(loss for _, loss in points) or 1
     pixmap = qt.QPixmap(_WIDTH, _HEIGHT)
     pixmap.fill(qt.QColor(0, 0, 0, 0))

@@ -121,7 +121,7 @@ def _comparison_text(name: str, comparison: Message) -> str:
     def cell(figure: Message | None, sign: str = "") -> str:
         if figure is None:
             return "none"
-        interval = figure["interval"] and "<br><small>{:{sign}.3f} to {:{sign}.3f}</small>"
+        interval = figure["interval"] and "<br><small>{:{sign}.2f}&nbsp;to&nbsp;{:{sign}.2f}</small>"
         return f"{figure['value']:{sign}.3f}" + (interval.format(*figure["interval"], sign=sign) if interval else "")
 
     rows = [("", *(f"<b>{escape(each)}</b>" for each in (comparison["against"], name, "Gain", "n")))]
