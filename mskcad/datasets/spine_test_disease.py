@@ -13,7 +13,8 @@ from skimage.transform import iradon, radon
 from mskcad.datasets.spine_rules import Mask
 from mskcad.spine.labels import BACKGROUND, BODY, CANAL, SAC
 
-Image, Labels = NDArray[np.float32], NDArray[np.uint8]
+Image = NDArray[np.float32]
+Labels = NDArray[np.uint8]
 Painter = Callable[[Image, Labels], None]
 
 

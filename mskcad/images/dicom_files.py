@@ -31,7 +31,7 @@ _MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI", "CR": "a radiograph", "DX": 
 def read_header(file: InputFile, opener: Opener) -> Dataset:
     with opener.open(file) as stream:
         # The parser reads in small steps and goes back, for which a zip would be unpacked from its start again.
-        return _read_until(BufferedReader(stream) if file.member else stream, _PIXEL_DATA, file.name)
+        return _read_until(BufferedReader(stream) if file.member else stream, _PIXEL_DATA, file.name)  # type: ignore[type-var]
 
 
 def read_dataset(file: InputFile, opener: Opener) -> Dataset:
