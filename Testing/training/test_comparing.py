@@ -3,9 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from training.made_cases import write_tendon_cases
 
-from mskcad.cohort.study.teaching import held_out_patients
+from mskcad.cohort.study.folder import StudyFolder
+from mskcad.cohort.study.teaching import held_out_patients, teach
 from mskcad.datasets.case_list import CaseRow
+from mskcad.models.folder import load_model
+from mskcad.progress import silent
 from mskcad.training.comparing import AUC, Contest, Figure, judge, paired_gain
 
 
@@ -58,3 +62,16 @@ def test_the_held_out_are_of_both_classes_and_new_to_the_current_model():
     assert sum(int(each[1:]) % 4 == 0 for each in held_out_patients(rows(100), everyone)) == 5
     unseen = {f"p{n}" for n in range(50, 100)}
     assert len(held := held_out_patients(rows(100), unseen)) == 20 and held <= unseen
+
+
+def test_offline_a_study_goes_on_from_the_starter_and_says_so(tmp_path, monkeypatch):
+    def offline(*_names, **_options):
+        raise OSError("no network")
+
+    study = StudyFolder(tmp_path, "tendon")
+    write_tendon_cases(study.path, patients=2, images_each=1).rename(study.path / "CASES.csv")
+    monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
+    options = {"minutes": 0.01, "cross_validate": False, "device": "cpu", "started": 1, "progress": silent}
+    answer = teach(study, load_model(None, "tendon"), **options)
+    assert "could not be downloaded" in answer["notes"][0] and not answer["better"]
+    assert "starting from 'tendon-starter'" in load_model(answer["model"]).card.trained_on

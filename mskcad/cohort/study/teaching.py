@@ -68,7 +68,9 @@ def teach(
         # ImageNet's weights learn real scans faster than the tendon starter does (docs/teaching.md).
         outcome = train(None if study.task == "tendon" and start.card.starter else start)
     except WeightsUnavailable:
-        notes.append("ImageNet's weights could not be downloaded, so it went on from an earlier model, which is worse.")
+        if not start.card.starter:
+            raise
+        notes.append("ImageNet's weights could not be downloaded, so it went on from the starter, which learns less.")
         outcome = train(start, "compact")
     assert outcome is not None
     notes += too_few_steps(outcome.evaluation.histories)
