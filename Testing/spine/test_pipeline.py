@@ -118,8 +118,10 @@ def test_a_full_field_scan_has_labels_only_at_the_spine(pipeline, shared_data):
     labels = pipeline.segment(read_ct(folder / "ct.nii.gz")).labels.array_kji
     vertebrae = read_labels(folder / "vertebrae.nii.gz").array_kji
     away_mm = ndimage.distance_transform_edt(vertebrae == 0, sampling=3)
-    # The reference ends at S1, and the canal runs on behind S2.
-    assert away_mm[labels == BODY].max() < 13 and away_mm[labels > 0].max() < 30
+    # The reference ends at S1, and the outlines run on into S2 and S3.
+    above = np.flatnonzero(vertebrae.any(axis=(1, 2)))[0] < np.arange(len(labels))[:, None, None]
+    assert away_mm[(labels == BODY) & above].max() < 13 and away_mm[(labels > 0) & above].max() < 30
+    assert away_mm[labels > 0].max() < 50
     for level in range(27, 33):  # L5 to T12
         assert np.mean(labels[vertebrae == level] == BODY) > 0.45
 
