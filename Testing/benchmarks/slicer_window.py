@@ -70,8 +70,11 @@ def time_scan(scan):
     panel, volume = user.open_module("SpineSeg"), add_scan(scan)
     time_surfaces(panel)
     time_click("Apply, cold worker", panel.runBar.ui.startButton, panel.runBar)
+    # A segmentation that has surfaces builds them anew as it is written, which could not be timed apart.
+    panel.segmentationNode.RemoveClosedSurfaceRepresentation()
     time_click("Apply, warm worker", panel.runBar.ui.startButton, panel.runBar)
     time_click("Measure again", panel.ui.measureButton, panel.runBar)
+    panel.segmentationNode.RemoveClosedSurfaceRepresentation()
     effect = user.open_effect("SpineSeg", panel.segmentationNode, volume)[1]
     time_click("Effect", effect.runBar.ui.startButton, effect.runBar)
     time_cancel(effect.runBar)

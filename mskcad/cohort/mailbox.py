@@ -5,6 +5,7 @@ process imports this file, so it uses only the standard library and numpy.
 """
 
 import json
+import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,6 +69,8 @@ class Mailbox:
         if "$array" not in fields:
             return fields
         path = self._path.with_name(fields["$array"])
-        array = np.fromfile(path, fields["dtype"]).reshape(fields["shape"])
+        # Mapping spares a scan its second copy. Windows cannot delete a file that is mapped.
+        mapped = os.name == "posix" and path.stat().st_size > _STEP_BYTES
+        array = np.memmap(path, fields["dtype"], "c") if mapped else np.fromfile(path, fields["dtype"])
         path.unlink()
-        return array
+        return np.asarray(array).reshape(fields["shape"])

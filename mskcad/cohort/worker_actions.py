@@ -113,4 +113,6 @@ def _image(sent: Message, settings: Settings) -> Volume | Ultrasound:
     check_grid(sent["ijk_to_lps"], pixels.shape, name)
     if pixels.dtype != np.int16:
         pixels = stack_slices(pixels, len(pixels), name)
-    return Volume(np.maximum(pixels, AIR_HU, out=pixels), sent["ijk_to_lps"], calibrated=sent["calibrated"])
+    if pixels.min() < AIR_HU:  # Writing would copy a mapped scan.
+        np.maximum(pixels, AIR_HU, out=pixels)
+    return Volume(pixels, sent["ijk_to_lps"], calibrated=sent["calibrated"])
