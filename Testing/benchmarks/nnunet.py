@@ -51,6 +51,7 @@ def train(work, minutes):
     plans["configurations"]["2d"]["batch_size"] = BATCH_SIZE
     plans_file.write_text(json.dumps(plans))
 
+    os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112 (the planner cannot do with 0)
     trainer = get_trainer_from_args(DATASET, "2d", "all", device=torch.device("cpu"))
     trainer.on_train_start()
     trainer.network.train()
@@ -60,7 +61,7 @@ def train(work, minutes):
         trainer.train_step(next(trainer.dataloader_train))
         steps += 1
     trainer.on_train_end()
-    print(f"{steps} steps on patches of {trainer.configuration_manager.patch_size}")
+    print(f"{steps} steps on patches of {trainer.configuration_manager.patch_size}, {torch.get_num_threads()} threads")
 
 
 def predict(work, inputs, output, *, mirror):
@@ -77,7 +78,7 @@ def predict(work, inputs, output, *, mirror):
 if __name__ == "__main__":
     action, work, *more = sys.argv[1:]
     os.environ |= {f"nnUNet_{name}": str(Path(work, name)) for name in ("raw", "preprocessed", "results")}
-    os.environ |= {"nnUNet_n_proc_DA": "0", "nnUNet_compile": "false"}
+    os.environ |= {"nnUNet_n_proc_DA": "1", "nnUNet_compile": "false"}
     if action == "train":
         train(Path(work), float(more[0]))
     else:
