@@ -71,7 +71,7 @@ def time_nnunet(work, scan):
 
 
 def speed(options):
-    print("| Slices | Program | Seconds | Peak MB | Ours is faster by |\n|--:|---|--:|--:|--:|")
+    print("| Slices | Program | Seconds | Ours is faster by |\n|--:|---|--:|--:|")
     for slices in (None, *options.slices):
         path = options.ct
         if slices and not (path := options.work / f"{slices} slices").exists():
@@ -82,12 +82,10 @@ def speed(options):
             runs.append(watch(shell("spine", path, "-o", options.work / "out", "--device", options.device)))
         ours, scan = statistics.median(run.seconds for run in runs), read_ct(path)
         count = len(scan.array_kji)
-        print(f"| {count} | Ours | {ours:.1f} | {max(run.peak_mb for run in runs):.0f} | |", flush=True)
+        print(f"| {count} | Ours | {ours:.1f} | |", flush=True)
         for name, given in (("nnU-Net", scan), ("nnU-Net on our crop", our_crop(scan))):
             run = time_nnunet(options.work / name, given)
-            print(
-                f"| {count} | {name} | {run.seconds:.1f} | {run.peak_mb:.0f} | {run.seconds / ours:.1f}x |", flush=True
-            )
+            print(f"| {count} | {name} | {run.seconds:.1f} | {run.seconds / ours:.1f}x |", flush=True)
 
 
 def spine(options):
