@@ -82,7 +82,7 @@ def speed(options):
             runs.append(watch(shell("spine", path, "-o", options.work / "out", "--device", options.device)))
         ours, scan = statistics.median(run.seconds for run in runs), read_ct(path)
         count = len(scan.array_kji)
-        print(f"| {count} | Ours | {ours:.1f} | |", flush=True)
+        print(f"| {count} | Ours, on {options.device} | {ours:.1f} | |", flush=True)
         for name, given in (("nnU-Net", scan), ("nnU-Net on our crop", our_crop(scan))):
             run = time_nnunet(options.work / name, given)
             print(f"| {count} | {name} | {run.seconds:.1f} | {run.seconds / ours:.1f}x |", flush=True)
@@ -155,7 +155,9 @@ def main():
     parser.add_argument("work", type=lambda text: Path(text).absolute())
     parser.add_argument("--ct", type=Path, default=KITS, help="for speed; default: %(default)s")
     parser.add_argument("--slices", type=int, nargs="*", default=[600], help="also time it with this many slices")
-    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"), help="ours, for speed")
+    parser.add_argument(
+        "--device", default="cpu", choices=("cpu", "cuda"), help="ours, for speed; nnU-Net keeps the CPU"
+    )
     parser.add_argument("--minutes", type=float, default=5, help="of training, for each")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
