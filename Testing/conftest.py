@@ -1,5 +1,6 @@
 """Fixtures and settings for the whole suite."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,10 @@ from hypothesis import settings
 from mskcad.models.runtime import has_nvidia_driver
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# With a process on each core, torch's threads would only spin while they wait for each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -12,7 +12,7 @@ import slicer
 from cohort.toys import band, spine_scan, write_band
 from desktop import scenes
 from desktop.teaching import accept, linked_training_packages, open_study, outline_on_show, train
-from host import user
+from host import boot, user
 from host.pythonqt import unwrap
 from host.widgets import QFileDialog, ctkMessageBox
 from PIL import Image
@@ -63,6 +63,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 def can_train():
     with linked_training_packages():
         yield
+        boot.reset()  # A worker that is still ranking would outlive the packages that it has loaded.
 
 
 def work_and_be_killed(module, folder, model, module_folders):
@@ -91,7 +92,7 @@ def test_the_whole_loop_for_tendons(tmp_path, toys, module_folders, can_train):
     rng, truth = np.random.default_rng(0), {}
     for number in range(12):
         image, truth[f"{number}.png"] = blob(rng, torn=number % 2)
-        Image.fromarray(image // 3 * 2).save(folder / f"{number}.png")  # Too dark for the toy model.
+        Image.fromarray(image // 2).save(folder / f"{number}.png")  # Too dark for the toy model.
     panel = reopen_after_a_kill_and_a_move("TendonCAD", folder, toys["tendon"], module_folders, TINY_TENDON_RECIPE)
     ui, label = panel.teachTab.ui, panel.teachTab.label
     for done in range(12):
@@ -119,7 +120,7 @@ def test_the_whole_loop_for_tendons(tmp_path, toys, module_folders, can_train):
 
     panel.tabs.currentIndex = 0
     image, mask = blob(rng, torn=True)
-    panel.ui.volumeSelector.setCurrentNode(volume := scenes.add_picture(image[None] // 3 * 2))
+    panel.ui.volumeSelector.setCurrentNode(volume := scenes.add_picture(image[None] // 2))
     assert user.apply(panel.runBar) == "" and panel.record["diagnosis"] and panel.record["model"] == "tendon-model-1"
     assert scenes.dice(scenes.mask(panel.segmentationNode, scenes.TENDON, volume)[0], mask > 0) > 0.85
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scipy import ndimage
 
 from mskcad.datasets.spine_scans import Scan
-from mskcad.datasets.spine_scores import bulge_score, verse_scores
+from mskcad.datasets.spine_scores import verse_scores
 from mskcad.datasets.spine_self_labels import label_with_model, mark_far_from_spine
 from mskcad.datasets.spine_starter_tiles import starter_tiles
 from mskcad.models.folder import CARD_FILE, Model, load_model
@@ -61,9 +61,7 @@ class Build:
         trained = load_model(self.work / f"starter-{len(STARTER_ROUNDS)}", "spine")
         folds = [load_model(self.work / f"without-{scan.name}-{len(FOLD_ROUNDS)}", "spine") for scan in self.verse]
         pairs = [(SpinePipeline(fold, "cpu"), scan) for fold, scan in zip(folds, self.verse, strict=True)]
-        unseen = [scan for scan in self.scans if scan.name == NEVER_SEEN]
         scores = verse_scores(pairs, "rule-derived labels of VerSe patients, each left out of a shorter build")
-        scores += [bulge_score(SpinePipeline(trained, "cpu"), unseen, NEVER_SEEN)] if unseen else []
         card = replace(starter_card(trained.card.segmenter, trained.card.training_cases), scores=tuple(scores))
         extras = {"LICENSE.txt": LICENCE_TEXT.encode()}
         return save_model(folder, card, {"segmenter": load_network(trained)}, extras=extras, overwrite=True)
