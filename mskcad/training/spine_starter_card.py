@@ -47,6 +47,7 @@ def starter_card(segmenter: SegmenterCard, training_cases: tuple[str, ...]) -> M
             "At discs the canal is a blend of the bony rings above and below, and can miss the fat behind the sac.",
             "Where no fat surrounds the sac, its outline is little more than the canal less a rim.",
             "Where the sac is brighter than about 60 HU, as after contrast, it can be notched and read too small.",
+            "In a noisy, low-dose scan the sac can be read far too small, most of all at L5-S1.",
             "Under painted thick ligaments, facet overgrowth or myelography, the sac's area is out by 19 to 25 mm².",
             "Outlines in the sacrum are rough, and end near S2 or S3. The canal can spill into fatty marrow there.",
             "The body ends in a straight cut across the pedicles. In slices over 5 mm thick, bodies can merge.",
