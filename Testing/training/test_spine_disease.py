@@ -11,8 +11,9 @@ from mskcad.spine.labels import BODY, CANAL, CANAL_OR_SAC, SAC
 from mskcad.spine.pipeline import SpinePipeline
 from mskcad.training.saving import load_network
 from mskcad.training.sources import Batch
-from mskcad.training.spine_disease import paint_disease, vary_field
+from mskcad.training.spine_disease import paint_disease
 from mskcad.training.spine_starter import centre_canal_area
+from mskcad.training.spine_variety import vary_scanner
 
 
 def healthy(count):
@@ -38,7 +39,7 @@ def test_painting_narrows_some_sacs_and_their_labels_follow():
 
 def test_crops_of_other_sizes_keep_labels_on_their_tissue():
     torch.manual_seed(0)
-    batches = [vary_field(healthy(4)) for _ in range(20)]
+    batches = [vary_scanner(healthy(4)) for _ in range(20)]
     assert {batch.images.shape[-1] for batch in batches} == {96, 112}
     assert all(batch.images[:, 0][batch.labels == BODY].mean() > 285 for batch in batches)
 

@@ -20,6 +20,9 @@ RING_BEHIND_BODY_MM = 15
 LONGEST_GAP_MM = 28
 CUT_BEHIND_CANAL_FRONT_MM = 3
 BODY_ERODE_MM, BODY_REGROW_MM = 4, 8
+# A wider rim would reach the sacrum, which VerSe leaves unlabelled.
+RIM_MM, UNSURE_BACK_MM = 3, 6
+SMALLEST_BODY_MM3 = 5000
 
 
 def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> tuple[NDArray[np.uint8], list[int]]:
@@ -51,6 +54,26 @@ def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> 
         labels[box][_body(cut[box] == value, spacing)] = BODY
     labels[~known] = UNLABELLED
     return labels, sorted(rings)
+
+
+def with_bodies_beyond_rings(
+    labels_zyx: NDArray[np.uint8], vertebrae_zyx: NDArray[np.uint8], slice_mm: float
+) -> NDArray[np.uint8]:
+    """On slices without a canal, label the bodies and a rim around them. Most of L5 lies below its ring.
+
+    The back of each body stays `UNLABELLED`, since the canal decides where it is cut.
+    """
+    spacing, bodies = (slice_mm, 1.0, 1.0), np.zeros(vertebrae_zyx.shape, bool)
+    for value, box in enumerate(ndimage.find_objects(vertebrae_zyx), 1):
+        # Of a vertebra at the end of the labels, only the arch may be there.
+        if box and (body := _body(vertebrae_zyx[box] == value, spacing)).sum() * slice_mm > SMALLEST_BODY_MM3:
+            bodies[box] |= body
+    near = ndimage.distance_transform_edt(~bodies, sampling=spacing) <= RIM_MM
+    in_midline = bodies & (bodies.sum(axis=1) >= 0.8 * bodies.sum(axis=1).max(axis=1, keepdims=True))[:, None]
+    rows = np.arange(bodies.shape[1])[:, None]
+    back = (rows * in_midline).max(axis=(1, 2), keepdims=True)
+    known = near & (rows < back - UNSURE_BACK_MM) & (bodies | (vertebrae_zyx == 0)) & (labels_zyx == UNLABELLED)
+    return np.where(known, bodies * np.uint8(BODY), labels_zyx)
 
 
 def opened(mask: Mask, radius_px: float) -> Mask:

@@ -21,6 +21,12 @@ _SMOOTHING_MM = (0.7, 1.0, 1.3)
 """The first that tames the scan's noise is taken."""
 
 
+def is_too_noisy(ct_zyx: NDArray[np.int16], canal_zyx: Mask) -> bool:
+    """Whether noise hides the step from sac to fat, so that the rule would draw the sac too small."""
+    core = ndimage.binary_erosion(canal_zyx, np.ones((1, 7, 7)))
+    return bool(stats.median_abs_deviation(ct_zyx[core], scale="normal") > _HALF_WAY_TO_FAT_HU)
+
+
 def derive_sac(ct_zyx: NDArray[np.int16], canal_zyx: Mask, slice_mm: float) -> Mask:
     """The sac inside `canal_zyx`, on a native axial stack with 1 mm pixels. Slices where the rule fails stay empty."""
     # Clipping first keeps the bone's glare from spreading into the canal.

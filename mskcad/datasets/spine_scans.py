@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mskcad.datasets.identity import image_hash, patient_hash
-from mskcad.datasets.spine_rules import derive_body_and_canal
+from mskcad.datasets.spine_rules import derive_body_and_canal, with_bodies_beyond_rings
 from mskcad.datasets.spine_slices import at_one_mm
 from mskcad.errors import InputRefused
 from mskcad.files import atomic_path
@@ -66,22 +66,26 @@ def label_verse(ct: Volume, vertebrae: Volume) -> tuple[Volume, Volume, list[int
 def read_scans(data: Path) -> list[Scan]:
     """Read `verse19`, `unlabelled` and `dicom` under `data/ct`."""
     return [
-        *read_verse(data),
+        *read_verse(data, beyond_rings=True),
         *map(read_native, sorted((data / "ct" / "unlabelled").glob("*.nii.gz"))),
         *(read_native(data / "ct" / "dicom" / name, "full-field") for name in FULL_FIELD),
     ]
 
 
-def read_verse(data: Path) -> list[Scan]:
-    """The scans of `data/ct/verse19`, with their rule-derived labels."""
+def read_verse(data: Path, *, beyond_rings: bool = False) -> list[Scan]:
+    """The scans of `data/ct/verse19`, with their rule-derived labels. `beyond_rings` adds partly labelled slices."""
     from mskcad.images.reading import read_ct, read_labels
 
     scans = []
     for name, ct_path, vertebrae_path in verse_pairs(data / "ct" / "verse19"):
-        source = read_ct(ct_path)
-        ct, labels, rings = label_verse(source, read_labels(vertebrae_path))
+        source, vertebrae = read_ct(ct_path), read_labels(vertebrae_path)
+        ct, labels, rings = label_verse(source, vertebrae)
         scan = _scan(name.removeprefix("sub-"), "verse", source, ct)
-        scans.append(replace(scan, labels_zyx=labels.array_kji, rings=tuple(rings)))
+        labels_zyx = labels.array_kji
+        if beyond_rings:
+            vertebrae_zyx = at_one_mm(vertebrae, labels=True).array_kji
+            labels_zyx = with_bodies_beyond_rings(labels_zyx, vertebrae_zyx, scan.slice_mm)
+        scans.append(replace(scan, labels_zyx=labels_zyx, rings=tuple(rings)))
     return scans
 
 

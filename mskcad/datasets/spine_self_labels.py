@@ -7,18 +7,20 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from mskcad.datasets.spine_rules import Mask
-from mskcad.datasets.spine_sac import derive_sac
+from mskcad.datasets.spine_sac import derive_sac, is_too_noisy
 from mskcad.datasets.spine_scans import Scan
 from mskcad.errors import InputRefused
 from mskcad.images.pieces import largest_piece
 from mskcad.models.runtime import Runtime
 from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
 
-_BONE_HU = 200
-_SMALLEST_CANAL_MM2 = 70
+_BONE_HU, _MARROW_HU = 200, 130
+_SMALLEST_CANAL_MM2, _SMALLEST_SACRAL_SAC_MM2 = 70, 50
 _BODY_HALF_WIDTH_MM = 32
 _SACRUM_HALF_WIDTH_MM = 16
 _SACRAL_SLOPE = 0.6
+# Where bone reaches further ahead of the canal, the slice may cut the L5-S1 disc, which must stay open.
+_BELOW_PROMONTORY_MM = 45
 _DOUBTFUL_END_MM = 12
 
 
@@ -60,16 +62,27 @@ def label_with_model(scan: Scan, runtime: Runtime) -> Scan:
             body |= (
                 (smooth_hu[z] > _BONE_HU) & ahead & (np.abs(x - centre_x) < _SACRUM_HALF_WIDTH_MM) & (y > centre_y - 40)
             )
+            if not (body & (y < centre_y - _BELOW_PROMONTORY_MM)).any():
+                body |= (smooth_hu[z] > _MARROW_HU) & _between(body)
             body = ndimage.binary_fill_holes(ndimage.gaussian_filter(body.astype(np.float32), 1.5) > 0.5)
         labels[z] = np.where(canal[z], CANAL_OR_SAC, BODY * body)
     labels[(labels == BODY) & ~_beside_canal(labels == BODY, canal)] = BACKGROUND
     near_body = ndimage.maximum_filter(labels == BODY, (3, 9, 9))
     labels[near_body & ~canal & _doubtful(body_share, found[~sacral])] = UNLABELLED
 
-    sac = derive_sac(scan.ct_zyx, canal, scan.slice_mm)
-    labels[canal & sac.any(axis=(1, 2), keepdims=True)] = CANAL
-    labels[sac] = SAC
+    if not is_too_noisy(scan.ct_zyx, canal):
+        sac = derive_sac(scan.ct_zyx, canal, scan.slice_mm)
+        labels[canal & sac.any(axis=(1, 2), keepdims=True)] = CANAL
+        labels[sac] = SAC
+        # The sac ends in the sacrum. What the rule finds below its end is nerve roots.
+        ended = [z for z in found[sacral] if sac[z].sum() < _SMALLEST_SACRAL_SAC_MM2 and not sac[z - 1].any()]
+        labels[: max(ended, default=0)][canal[: max(ended, default=0)]] = CANAL
     return replace(scan, labels_zyx=labels)
+
+
+def _between(mask_yx: Mask) -> Mask:
+    """What has some of the mask both in front of it and behind it."""
+    return np.maximum.accumulate(mask_yx) & np.maximum.accumulate(mask_yx[::-1])[::-1]
 
 
 def _beside_canal(body: Mask, canal: Mask) -> Mask:

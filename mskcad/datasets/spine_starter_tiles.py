@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from mskcad.datasets.spine_scans import Scan
 from mskcad.datasets.spine_slices import Tiles
-from mskcad.spine.labels import BACKGROUND, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
+from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
 from mskcad.spine.locate import CROP_AHEAD_OF_CANAL_MM
 from mskcad.spine.prepare import AIR_HU
 
@@ -17,6 +17,8 @@ TILE_PX = 192
 _SLANT_DEG = {"forwards": 18, "sideways": 7}
 _THICKEST_SLANTED_MM = 3.1
 _BEYOND = -30000
+_CANAL_BEHIND_BODY_MM = 26
+_LOW_SLOPE, _LOW_REPEATS = 0.3, 3
 
 
 def starter_tiles(scans: list[Scan], count: int, seed: int = 0) -> Tiles:
@@ -70,8 +72,20 @@ def _canal(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def _canal_centres(scan: Scan) -> NDArray[np.float64]:
-    canal = _canal(scan.labels_zyx)
-    return np.array([(z, *ndimage.center_of_mass(canal[z])) for z in np.flatnonzero(canal.any(axis=(1, 2)))])
+    """A row for each labelled slice. Those from L5 down, where the canal runs backwards, are rare and so repeated."""
+    canal, body = _canal(scan.labels_zyx), scan.labels_zyx == BODY
+    slices = np.flatnonzero((canal | body).any(axis=(1, 2)))
+    centres = np.array(
+        [
+            (z, *ndimage.center_of_mass(canal[z]))
+            if canal[z].any()
+            else np.add((z, *ndimage.center_of_mass(body[z])), (0, _CANAL_BEHIND_BODY_MM, 0))
+            for z in slices
+        ]
+    )
+    course_y = ndimage.gaussian_filter1d(centres[:, 1], 8 / scan.slice_mm, mode="nearest")
+    low = (np.gradient(course_y, slices * scan.slice_mm) < -_LOW_SLOPE) & (slices < slices[course_y.argmin()])
+    return np.repeat(centres, np.where(low & canal.any(axis=(1, 2))[slices], _LOW_REPEATS, 1), axis=0)
 
 
 def _anywhere(scan: Scan, random: np.random.Generator) -> Tiles:

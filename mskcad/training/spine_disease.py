@@ -3,6 +3,7 @@
 A network that has only seen wide sacs draws one through any disc bulge, so narrowing has to be shown to it.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -69,17 +70,25 @@ class Canvas:
 
 def paint_disease(batch: Batch) -> Batch:
     """Alter tiles before augmentation."""
+    return paint_some(
+        batch,
+        (
+            (_narrow_bone, 0.2),
+            (_disc_bulge, 0.35),
+            (_thick_ligaments_or_facets, 0.2),
+            (_epidural_fat, 0.05),
+            (_sac_contrast, 0.06),
+            (_porous_bone, 0.12),
+            (_screws, 0.04),
+            (_decoys, 0.6),
+        ),
+    )
+
+
+def paint_some(batch: Batch, painters: Iterable[tuple[Callable[[Canvas], None], float]]) -> Batch:
+    """Let each painter in turn alter about its share of the tiles."""
     images, labels = batch.images.clone(), batch.labels.clone()
-    for paint, share in (
-        (_narrow_bone, 0.2),
-        (_disc_bulge, 0.35),
-        (_thick_ligaments_or_facets, 0.2),
-        (_epidural_fat, 0.05),
-        (_sac_contrast, 0.06),
-        (_porous_bone, 0.12),
-        (_screws, 0.04),
-        (_decoys, 0.6),
-    ):
+    for paint, share in painters:
         chosen = (torch.rand(len(images)) < share).nonzero()[:, 0].to(images.device, non_blocking=True)
         if len(chosen):
             canvas = Canvas(Batch(images[chosen], labels[chosen]))
@@ -178,18 +187,3 @@ def _decoys(canvas: Canvas) -> None:
     canvas.fill(
         canvas.ellipse(y, x, radius * inner, across * inner) * (free & canvas.chance(0.4)), canvas.between(-100, 150)
     )
-
-
-def vary_field(batch: Batch) -> Batch:
-    """Alter tiles after augmentation: coarser pixels for some, and another size of crop at each step.
-
-    The search for the spine shows the network wide slices, so it must not lean on the distance to the crop's edge.
-    """
-    images, side = batch.images, batch.images.shape[-1]
-    few = max(len(images) // 16, 1)
-    for start, pixel_mm in ((0, 3), (few, 1.8)):
-        coarse = functional.interpolate(images[start : start + few], round(side / pixel_mm), mode="area")
-        images[start : start + few] = functional.interpolate(coarse, side, mode="bicubic")
-    margin = (side - min((96, 112, 112, 128, 160, 160)[int(torch.randint(6, ()))], side)) // 2
-    kept = slice(margin, side - margin)
-    return replace(batch, images=images[..., kept, kept], labels=batch.labels[..., kept, kept])

@@ -24,8 +24,8 @@ from mskcad.training.loop import fit, new_network
 from mskcad.training.recipe import Recipe
 from mskcad.training.saving import load_network, save_model
 from mskcad.training.sources import Tiles
-from mskcad.training.spine_disease import paint_disease, vary_field
 from mskcad.training.spine_starter_card import LICENCE_TEXT, starter_card
+from mskcad.training.spine_variety import vary_patient, vary_scanner
 
 # No model sees the first, so that the shipped one can be tested. No fold sees the second, which has two series.
 NEVER_SEEN, SEEN_BY_NO_FOLD = "HCC_007", "KiTS-00000"
@@ -101,8 +101,8 @@ class Build:
             minutes=minutes,
             checkpoints=folder.with_name(f"{folder.name}-checkpoints"),
             seed=seed,
-            alter=paint_disease,
-            finish=vary_field,
+            alter=vary_patient,
+            finish=vary_scanner,
             progress=progress,
         )
         centre_canal_area(network, [scan for scan in scans if scan.kind == "verse"], segmenter.preprocessing.size_yx)
