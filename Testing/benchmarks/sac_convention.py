@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from mskcad.datasets.metrics import confusion, overlap_scores
 from mskcad.datasets.spine_scans import read_native
-from mskcad.datasets.spine_scores import bulge_score
+from mskcad.datasets.spine_scores import bulge_areas_mm2
 from mskcad.documents.tables import write_table
 from mskcad.images.reading import read_ct, read_labels
 from mskcad.images.writing import write_labels
@@ -66,8 +66,8 @@ def main():
     bodies = (each.segment(read_ct(ct)).labels.array_kji == BODY for each in (starter, taught))
     dice = (overlap_scores(confusion(read_labels(theirs).array_kji == 1, body, 2))["DSC"] for body in bodies)
     print("Body Dice against TotalSegmentator's, on its example: {:.3f} before, {:.3f} after".format(*dice))
-    errors = (bulge_score(each, [unseen], "").value for each in (starter, taught))
-    print("Error of the sac's area under a painted bulge, in mm2: {} before, {} after".format(*errors))
+    errors = (np.abs(np.diff(bulge_areas_mm2(each, unseen)[1:], axis=0)).mean() for each in (starter, taught))
+    print("Error of the sac's area under a painted bulge, in mm2: {:.1f} before, {:.1f} after".format(*errors))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import pytest
 from scipy import ndimage
 
 from mskcad.datasets.case_list import read_case_list
-from mskcad.datasets.spine_rules import derive_body_and_canal
-from mskcad.datasets.spine_sac import derive_sac
+from mskcad.datasets.spine_rules import derive_body_and_canal, with_bodies_beyond_rings
+from mskcad.datasets.spine_sac import derive_sac, is_too_noisy
 from mskcad.datasets.spine_scans import Scan, label_verse, load_scans, save_scans
 from mskcad.datasets.spine_slices import at_one_mm, labelled_tiles
 from mskcad.datasets.spine_starter_tiles import starter_tiles
@@ -19,7 +19,7 @@ from mskcad.images.reading import read_ct, read_labels
 from mskcad.images.volume import Volume
 from mskcad.images.writing import write_labels
 from mskcad.models.card import Preprocessing
-from mskcad.spine.labels import BODY, CANAL_OR_SAC, UNLABELLED
+from mskcad.spine.labels import BACKGROUND, BODY, CANAL_OR_SAC, UNLABELLED
 
 Y, X = np.indices((90, 70))
 SCRIPT = Path(__file__).parents[2] / "Training" / "derive_spine_labels.py"
@@ -61,6 +61,21 @@ def test_the_body_leaves_out_the_arch():
 def test_a_long_gap_is_left_unlabelled():
     labels, _ = derive_body_and_canal(two_vertebrae(), 3)
     assert (labels[10:22] == UNLABELLED).all()
+
+
+def test_beyond_the_rings_only_the_front_of_a_body_and_its_rim_are_labelled():
+    before, _ = derive_body_and_canal(two_vertebrae(), 2)
+    labels = with_bodies_beyond_rings(before, two_vertebrae(), 2)
+    assert np.array_equal(labels[6:26], before[6:26])
+    assert (labels[3][circle(25, 17) & (Y < 35)] == BODY).all()
+    assert (labels[1][circle(25, 9)] == BACKGROUND).all()
+    assert (labels[3, 40:] == UNLABELLED).all() and (labels[0] == UNLABELLED).all()
+
+
+@pytest.mark.parametrize(("noise_hu", "too_noisy"), [(25, False), (70, True)])
+def test_a_noisy_scan_teaches_no_sac(noise_hu, too_noisy):
+    ct = np.random.default_rng(0).normal(20, noise_hu, (3, *Y.shape)).astype(np.int16)
+    assert is_too_noisy(ct, np.broadcast_to(circle(52, 11), ct.shape)) == too_noisy
 
 
 def test_the_sac_takes_in_roots_and_leaves_out_fat_and_disc():

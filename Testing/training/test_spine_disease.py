@@ -13,7 +13,7 @@ from mskcad.training.saving import load_network
 from mskcad.training.sources import Batch
 from mskcad.training.spine_disease import paint_disease
 from mskcad.training.spine_starter import centre_canal_area
-from mskcad.training.spine_variety import vary_scanner
+from mskcad.training.spine_variety import vary_patient, vary_scanner
 
 
 def healthy(count):
@@ -42,6 +42,22 @@ def test_crops_of_other_sizes_keep_labels_on_their_tissue():
     batches = [vary_scanner(healthy(4)) for _ in range(20)]
     assert {batch.images.shape[-1] for batch in batches} == {96, 112}
     assert all(batch.images[:, 0][batch.labels == BODY].mean() > 285 for batch in batches)
+
+
+def test_some_scans_get_a_low_dose_and_most_do_not():
+    torch.manual_seed(0)
+    noise_hu = vary_scanner(healthy(100)).images[:, 0, :, :15].std((1, 2))
+    assert 10 < (noise_hu > 20).sum() < 35 and (noise_hu < 1).sum() > 60
+
+
+def test_marrow_turns_fatty_also_in_bone_without_a_label():
+    torch.manual_seed(0)
+    batch = healthy(100)
+    batch.labels[batch.labels == BODY] = 0
+    images = vary_patient(batch).images[:, 0]
+    fatty = images[:, 30:50, 46:66].flatten(1).median(1).values < 120
+    assert 4 < fatty.sum() < 25
+    assert images[fatty, 21, 56].median() > 250, "the cortex stays"
 
 
 def test_centring_undoes_a_bias_in_the_canals_area():

@@ -21,7 +21,7 @@ LONGEST_GAP_MM = 28
 CUT_BEHIND_CANAL_FRONT_MM = 3
 BODY_ERODE_MM, BODY_REGROW_MM = 4, 8
 # A wider rim would reach the sacrum, which VerSe leaves unlabelled.
-RIM_MM, UNSURE_BACK_MM = 3, 6
+RIM_MM, UNSURE_BACK_MM = 3, 9
 SMALLEST_BODY_MM3 = 5000
 
 
@@ -69,7 +69,8 @@ def with_bodies_beyond_rings(
         if box and (body := _body(vertebrae_zyx[box] == value, spacing)).sum() * slice_mm > SMALLEST_BODY_MM3:
             bodies[box] |= body
     near = ndimage.distance_transform_edt(~bodies, sampling=spacing) <= RIM_MM
-    in_midline = bodies & (bodies.sum(axis=1) >= 0.8 * bodies.sum(axis=1).max(axis=1, keepdims=True))[:, None]
+    depth = near.sum(axis=1, keepdims=True)
+    in_midline = near & (depth >= 0.8 * depth.max(axis=2, keepdims=True))
     rows = np.arange(bodies.shape[1])[:, None]
     back = (rows * in_midline).max(axis=(1, 2), keepdims=True)
     known = near & (rows < back - UNSURE_BACK_MM) & (bodies | (vertebrae_zyx == 0)) & (labels_zyx == UNLABELLED)

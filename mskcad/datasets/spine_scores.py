@@ -36,12 +36,6 @@ def agreement(scan: Scan, labels_zyx: NDArray[np.uint8]) -> dict[str, float]:
     }
 
 
-def bulge_score(pipeline: SpinePipeline, scans: list[Scan], on: str) -> Score:
-    """How far the predicted sac area is from the expected one, once a disc bulge is painted over it."""
-    errors = [np.abs(after - expected).mean() for _, expected, after in (bulge_areas_mm2(pipeline, s) for s in scans)]
-    return _score("sac area error under a painted bulge, mm2", errors, on)
-
-
 def bulge_areas_mm2(pipeline: SpinePipeline, scan: Scan) -> NDArray[np.float64]:
     """For each slice through a disc: the sac's area before painting, the area left unpainted, and the area after."""
     labels = pipeline.segment(scan.volume()).labels.array_kji
