@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from mskcad.datasets.spine_rules import Mask
+from mskcad.datasets.spine_rules import CUT_BEHIND_CANAL_FRONT_MM, Mask
 from mskcad.datasets.spine_sac import derive_sac, is_too_noisy
 from mskcad.datasets.spine_scans import Scan
 from mskcad.errors import InputRefused
@@ -57,7 +57,9 @@ def label_with_model(scan: Scan, runtime: Runtime) -> Scan:
             & ahead
             & (np.abs(x - centre_x) < _BODY_HALF_WIDTH_MM + 0.2 * (centre_y - y) * ~in_sacrum)
         )
-        if in_sacrum:
+        if not in_sacrum:
+            body[canal[z].any(axis=1).argmax() + CUT_BEHIND_CANAL_FRONT_MM :] = False
+        else:
             # VerSe leaves the sacrum unlabelled, so the first model misses parts of it: take the bone near the midline.
             body |= (
                 (smooth_hu[z] > _BONE_HU) & ahead & (np.abs(x - centre_x) < _SACRUM_HALF_WIDTH_MM) & (y > centre_y - 40)

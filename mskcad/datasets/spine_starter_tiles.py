@@ -18,7 +18,8 @@ _SLANT_DEG = {"forwards": 18, "sideways": 7}
 _THICKEST_SLANTED_MM = 3.1
 _BEYOND = -30000
 _CANAL_BEHIND_BODY_MM = 26
-_LOW_SLOPE, _LOW_REPEATS = 0.3, 3
+# From L5 down the canal runs backwards at least this steeply.
+_LOW_SLOPE = 0.3
 
 
 def starter_tiles(scans: list[Scan], count: int, seed: int = 0) -> Tiles:
@@ -72,7 +73,7 @@ def _canal(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def _canal_centres(scan: Scan) -> NDArray[np.float64]:
-    """A row for each labelled slice. Those from L5 down, where the canal runs backwards, are rare and so repeated."""
+    """A row for each labelled slice. Rows repeat at discs, where most errors lie, and from L5 down, which is rare."""
     canal, body = _canal(scan.labels_zyx), scan.labels_zyx == BODY
     slices = np.flatnonzero((canal | body).any(axis=(1, 2)))
     centres = np.array(
@@ -85,7 +86,9 @@ def _canal_centres(scan: Scan) -> NDArray[np.float64]:
     )
     course_y = ndimage.gaussian_filter1d(centres[:, 1], 8 / scan.slice_mm, mode="nearest")
     low = (np.gradient(course_y, slices * scan.slice_mm) < -_LOW_SLOPE) & (slices < slices[course_y.argmin()])
-    return np.repeat(centres, np.where(low & canal.any(axis=(1, 2))[slices], _LOW_REPEATS, 1), axis=0)
+    area = body[slices].sum(axis=(1, 2))
+    at_disc = area < 0.8 * ndimage.maximum_filter1d(area, 1 + 2 * round(15 / scan.slice_mm))
+    return np.repeat(centres, 1 + (2 * low + at_disc) * canal.any(axis=(1, 2))[slices], axis=0)
 
 
 def _anywhere(scan: Scan, random: np.random.Generator) -> Tiles:

@@ -21,6 +21,7 @@ from mskcad.training.checkpoint import Checkpoint, History, plain_tensors
 from mskcad.training.depthwise import fast_depthwise, wide_depthwise_layers
 from mskcad.training.hardware import Hardware, find_hardware
 from mskcad.training.losses import LOSSES, cross_entropy
+from mskcad.training.muon import Muon
 from mskcad.training.recipe import Stage
 from mskcad.training.sources import Batch, Draw, Source
 
@@ -169,7 +170,7 @@ def _optimiser(network: Network, stage: Stage, hardware: Hardware) -> torch.opti
     ]
     if stage.optimiser == "sgd":
         return torch.optim.SGD(groups, stage.learning_rate, stage.momentum, weight_decay=stage.weight_decay)
-    kind = torch.optim.AdamW if stage.optimiser == "adamw" else torch.optim.Adam
+    kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}[stage.optimiser]
     fused = hardware.device.type == "cuda" or torch.__version__ >= "2.4"
     return kind(groups, stage.learning_rate, (stage.momentum, 0.999), weight_decay=stage.weight_decay, fused=fused)
 

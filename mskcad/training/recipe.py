@@ -65,7 +65,7 @@ class Stage(Strict, frozen=True, kw_only=True):
     batch_size: Count = 8
     steps: Count | None = None
     epochs: Count | None = None
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "adam", "muon", "sgd"] = "adamw"
     learning_rate: Positive = 0.003
     tuning_learning_rate: Positive | None = None
     """In place of `learning_rate`, for a segmenter that goes on from a trained model's."""

@@ -31,6 +31,7 @@ from mskcad.training.spine_variety import vary_patient, vary_scanner
 NEVER_SEEN, SEEN_BY_NO_FOLD = "HCC_007", "KiTS-00000"
 # Each round's share of the minutes.
 STARTER_ROUNDS, FOLD_ROUNDS = (0.17, 0.3, 0.53), (0.35, 0.65)
+_CANAL_REACH_MM = 20
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ def centre_canal_area(network: Network, scans: list[Scan], size_yx: tuple[int, i
         windows = [Window.around(index, ndimage.center_of_mass(canal[index]), size_yx, 1) for index in scan.rings]
         log_p = np.log(runtime(np.stack([stack.sample_slab(window) for window in windows])[:, None]) + 1e-12)
         margins = np.logaddexp(log_p[:, CANAL], log_p[:, SAC]) - np.maximum(log_p[:, BACKGROUND], log_p[:, BODY])
-        shifts.append(-np.sort(margins, axis=None)[-canal[list(scan.rings)].sum()])
+        # The pipeline drops false canals elsewhere in the crop, so they must not count here.
+        near = np.hypot(*np.indices(size_yx) - np.reshape(size_yx, (2, 1, 1)) / 2) < _CANAL_REACH_MM
+        shifts.append(-np.sort(margins[:, near], axis=None)[-canal[list(scan.rings)].sum()])
     shift = float(np.mean(shifts))
     with torch.no_grad():
         network.get_parameter("fuse.bias")[[CANAL, SAC]] += shift
