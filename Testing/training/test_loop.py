@@ -43,7 +43,7 @@ def test_a_network_learns_from_a_simulator(precision):
     assert np.mean((LiveRuntime(network)(images[:, None].astype(np.float32))[:, 0] > 0.5) == masks) > 0.95
 
 
-@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimiser", ["adamw", "muon", "sgd"])
 def test_a_stopped_run_resumes_to_the_very_weights_of_an_unbroken_one(optimiser, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", -1)
     recipe = tiny_recipe(steps=6, average=0.9, optimiser=optimiser, augmentation={"noise": [0, 9]})

@@ -172,6 +172,8 @@ def _optimiser(network: Network, stage: Stage, hardware: Hardware) -> torch.opti
         return torch.optim.SGD(groups, stage.learning_rate, stage.momentum, weight_decay=stage.weight_decay)
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}[stage.optimiser]
     fused = hardware.device.type == "cuda" or torch.__version__ >= "2.4"
+    # The gradient scaler leaves it to a fused optimiser to skip an overflow, which Muon's own steps would not do.
+    fused &= kind is not Muon or hardware.precision != torch.float16
     return kind(groups, stage.learning_rate, (stage.momentum, 0.999), weight_decay=stage.weight_decay, fused=fused)
 
 
