@@ -1,6 +1,6 @@
 """Scores the spine's measurements: against phantoms, between two scans of one patient, and against labelled levels.
 
-Run it from the checkout: python -m Testing.benchmarks.spine_accuracy phantoms|repeat|levels|disease [--model DIR]
+Run it from the checkout: python -m Testing.benchmarks.spine_accuracy CHECK [--model DIR]
 """
 
 import argparse
@@ -10,12 +10,15 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from mskcad.datasets.metrics import confusion, overlap_scores
 from mskcad.datasets.spine_scans import read_native
 from mskcad.datasets.spine_scores import disease_scores
 from mskcad.images.reading import read_ct
 from mskcad.models.folder import load_model
+from mskcad.spine.labels import BODY, CANAL, SAC
 from mskcad.spine.measuring import measure_spine
 from mskcad.spine.naming import spine_names
 from mskcad.spine.pipeline import SpinePipeline
@@ -158,6 +161,22 @@ def score_disease(model):
         print(f"{score.metric}: {score.value}")
 
 
+def score_sacrum(model):
+    """Against TotalSegmentator's model-labelled bodies and discs, on its example, which the starter has not seen."""
+    ct, vertebrae, parts = (
+        read_ct(CT / f"totalsegmentator-example/{name}.nii.gz") for name in ("ct", "vertebrae", "body_disc")
+    )
+    labels = SpinePipeline(load_model(model, "spine")).segment(ct).labels.array_kji
+    body, disc = parts.array_kji == 1, parts.array_kji == 2
+    l5, s1 = vertebrae.array_kji == 27, vertebrae.array_kji == 26
+    discs = ndimage.label(disc)[0]
+    l5_s1 = discs == np.bincount(discs[disc & ndimage.binary_dilation(s1)]).argmax()
+    print(f"Body Dice: {overlap_scores(confusion(body, labels == BODY, 2))['DSC']:.3f}")
+    for name, part in (("L5's body", l5 & body), ("S1's body", s1 & body), ("the L5-S1 disc", l5_s1)):
+        print(f"Of {name}, labelled as body: {np.mean(labels[part] == BODY):.1%}")
+    print(f"Of S1, labelled as canal: {np.isin(labels[s1], (CANAL, SAC)).mean():.1%}")
+
+
 def measurer(model):
     pipeline = SpinePipeline(load_model(model, "spine"))
     return lambda ct: measure_spine(pipeline.segment(ct).labels, ct)
@@ -169,6 +188,7 @@ if __name__ == "__main__":
         "repeat": score_repeatability,
         "levels": score_levels,
         "disease": score_disease,
+        "sacrum": score_sacrum,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)

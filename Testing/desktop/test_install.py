@@ -40,6 +40,7 @@ def packages(tmp_path, monkeypatch):
     monkeypatch.setattr(packages, "FOR_CPU", ("numpy>=1.26", "tiny>=1"))
     for group in ("FOR_GPU", "FOR_TRAINING"):
         monkeypatch.setattr(packages, group, ("not-installed>=1",))
+    packages.worker_process.stop_idle()
     yield packages
     packages.worker_process.stop_idle()
     shutil.rmtree(packages.packages_folder(), ignore_errors=True)

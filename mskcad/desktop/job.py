@@ -53,7 +53,7 @@ class Job:
         try:
             while self.running:
                 slicer.app.processEvents()
-                time.sleep(0.005)
+                time.sleep(0.01)
                 self._poll()
         finally:
             self.cancel()

@@ -9,7 +9,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from mskcad.cohort.mailbox import Message
-from mskcad.desktop import packages, segments
+from mskcad.desktop import packages, segments, worker_process
 from mskcad.desktop.findings import Findings
 from mskcad.desktop.grid import RAS_TO_LPS, Node
 from mskcad.desktop.job import Job
@@ -143,7 +143,8 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     ) -> Job:
         """Ask the worker for an action, once the packages are there."""
         request = {"action": action, "settings": self._settings(**settings or {}), **content}
-        packages.ensure()
+        if not worker_process.is_warm():
+            packages.ensure()
         return Job(request, finish, usesScene=usesScene)
 
     def _settings(

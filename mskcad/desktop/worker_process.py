@@ -105,9 +105,14 @@ class WorkerProcess:
         return f"The prediction process ended unexpectedly (exit code {code}). {cause}"
 
 
+def is_warm() -> bool:
+    """Whether a worker is waiting for its next job."""
+    return bool(_idle) and _idle[-1].alive
+
+
 def acquire() -> WorkerProcess:
     """The warm worker, or a new one if that is busy or gone."""
-    if _idle and _idle[-1].alive:
+    if is_warm():
         return _idle.pop()
     stop_idle()
     return WorkerProcess()
