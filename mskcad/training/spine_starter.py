@@ -30,7 +30,7 @@ from mskcad.training.spine_variety import vary_patient, vary_scanner
 # No model sees the first, so that the shipped one can be tested. No fold sees the second, which has two series.
 NEVER_SEEN, SEEN_BY_NO_FOLD = "HCC_007", "KiTS-00000"
 # Each round's share of the minutes.
-STARTER_ROUNDS, FOLD_ROUNDS = (0.17, 0.3, 0.53), (0.35, 0.65)
+STARTER_ROUNDS, FOLD_ROUNDS = (0.1, 0.17, 0.25, 0.48), (0.35, 0.65)
 _CANAL_REACH_MM = 20
 
 
