@@ -1,7 +1,8 @@
 """Rebuild the spine starter model from a data folder.
 
 The folder holds ct/verse19, ct/unlabelled and ct/dicom, as docs/spine-starter.md describes. A killed run goes on from
-where it was. The steps after `read` need only the work folder, so they can run on another machine.
+where it was, so take a new work folder after any change. The steps after `read` need only that folder, and can run on
+another machine.
 """
 
 import argparse

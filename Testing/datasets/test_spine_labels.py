@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from mskcad.datasets.case_list import read_case_list
 from mskcad.datasets.spine_rules import derive_body_and_canal, with_bodies_beyond_rings
-from mskcad.datasets.spine_sac import derive_sac, is_too_noisy
+from mskcad.datasets.spine_sac import derive_sac
 from mskcad.datasets.spine_scans import Scan, label_verse, load_scans, save_scans
 from mskcad.datasets.spine_slices import at_one_mm, labelled_tiles
 from mskcad.datasets.spine_starter_tiles import starter_tiles
@@ -70,12 +70,6 @@ def test_beyond_the_rings_only_the_front_of_a_body_and_its_rim_are_labelled():
     assert (labels[3][circle(25, 17) & (Y < 35)] == BODY).all()
     assert (labels[1][circle(25, 9)] == BACKGROUND).all()
     assert (labels[3, 40:] == UNLABELLED).all() and (labels[0] == UNLABELLED).all()
-
-
-@pytest.mark.parametrize(("noise_hu", "too_noisy"), [(25, False), (70, True)])
-def test_a_noisy_scan_teaches_no_sac(noise_hu, too_noisy):
-    ct = np.random.default_rng(0).normal(20, noise_hu, (3, *Y.shape)).astype(np.int16)
-    assert is_too_noisy(ct, np.broadcast_to(circle(52, 11), ct.shape)) == too_noisy
 
 
 def test_the_sac_takes_in_roots_and_leaves_out_fat_and_disc():

@@ -59,6 +59,14 @@ def test_first_use_asks_once_and_changes_none_of_slicers_packages(packages, spin
     assert metadata.version("pluggy") == before
 
 
+def test_a_warm_worker_spares_the_check_of_the_packages(packages, spine_logic, monkeypatch):
+    checks = []
+    monkeypatch.setattr(packages, "ensure", lambda: checks.append(1))
+    for _ in range(2):
+        spine_logic.loadSample()
+    assert len(checks) == 1
+
+
 def test_a_failed_install_leaves_the_earlier_one_whole(packages, spine_logic, tmp_path):
     packages.packages_folder().mkdir()
     (packages.packages_folder() / "earlier.py").touch()

@@ -20,7 +20,7 @@ RING_BEHIND_BODY_MM = 15
 LONGEST_GAP_MM = 28
 CUT_BEHIND_CANAL_FRONT_MM = 3
 BODY_ERODE_MM, BODY_REGROW_MM = 4, 8
-# A wider rim would reach the sacrum, which VerSe leaves unlabelled.
+# A wider rim would reach well into the sacrum, which VerSe leaves unlabelled.
 RIM_MM, UNSURE_BACK_MM = 3, 9
 SMALLEST_BODY_MM3 = 5000
 

@@ -15,7 +15,7 @@ from mskcad.models.runtime import Runtime
 from mskcad.spine.labels import BACKGROUND, BODY, CANAL, CANAL_OR_SAC, SAC, UNLABELLED
 
 _BONE_HU, _MARROW_HU = 200, 130
-_SMALLEST_CANAL_MM2, _SMALLEST_SACRAL_SAC_MM2 = 70, 50
+_SMALLEST_CANAL_MM2, _LARGEST_ROOTS_MM2 = 70, 80
 _BODY_HALF_WIDTH_MM = 32
 _SACRUM_HALF_WIDTH_MM = 16
 _SACRAL_SLOPE = 0.6
@@ -74,12 +74,18 @@ def label_with_model(scan: Scan, runtime: Runtime) -> Scan:
 
     if not is_too_noisy(scan.ct_zyx, canal):
         sac = derive_sac(scan.ct_zyx, canal, scan.slice_mm)
+        end = sac_end(sac.sum(axis=(1, 2))[: found[sacral].max(initial=0)])
+        sac[:end] = False
         labels[canal & sac.any(axis=(1, 2), keepdims=True)] = CANAL
+        labels[:end][canal[:end]] = CANAL
         labels[sac] = SAC
-        # The sac ends in the sacrum. What the rule finds below its end is nerve roots.
-        ended = [z for z in found[sacral] if sac[z].sum() < _SMALLEST_SACRAL_SAC_MM2 and not sac[z - 1].any()]
-        labels[: max(ended, default=0)][canal[: max(ended, default=0)]] = CANAL
     return replace(scan, labels_zyx=labels)
+
+
+def sac_end(sacral_areas_mm2: NDArray[np.intp]) -> int:
+    """The slice below which the rule finds only nerve roots. An empty slice above a full sac is the rule failing."""
+    ended = (sacral_areas_mm2 == 0) & (np.maximum.accumulate(sacral_areas_mm2) < _LARGEST_ROOTS_MM2)
+    return int(np.flatnonzero(ended).max(initial=0))
 
 
 def _between(mask_yx: Mask) -> Mask:

@@ -71,6 +71,7 @@ class Stage(Strict, frozen=True, kw_only=True):
     """In place of `learning_rate`, for a segmenter that goes on from a trained model's."""
     encoder_learning_rate: Positive | None = None
     momentum: Share = 0.9
+    """Muon's convolutions keep 0.95."""
     weight_decay: Amount = 0
     warm_up: Share = 0
     decay: Share = 0
