@@ -154,6 +154,21 @@ def test_skipped_slices_are_flagged_and_are_no_narrowing(lost, flag):
     assert measured.narrowest_sac.sac_area_mm2 == pytest.approx(THREE.sac_area_mm2, rel=0.05)
 
 
+@pytest.mark.parametrize("head_first", [False, True])
+@pytest.mark.parametrize(("below_disc_mm", "flagged"), [(0, True), (25, False)])
+def test_a_gap_in_the_sac_is_flagged_at_l5_s1_and_not_in_the_sacrum(below_disc_mm, flagged, head_first):
+    phantom = replace(THREE, sacrum=True)
+    labels = phantom.scan((1, 1, 2))[1]
+    if head_first:
+        labels = Volume(labels.array_kji[::-1], labels.ijk_to_lps @ np.diag([1, 1, -1, 1]))
+        labels.ijk_to_lps[2, 3] += 2 * (len(labels.array_kji) - 1)
+    place_lps = phantom.to_lps(phantom.disc_down_mm(2) + below_disc_mm)
+    index = round((np.linalg.inv(labels.ijk_to_lps) @ (*place_lps, 1))[2])
+    assert SAC in labels.array_kji[index - 1] and SAC in labels.array_kji[index + 1]
+    labels.array_kji[index][labels.array_kji[index] == SAC] = CANAL
+    assert ("sac_gap" in codes(measure_spine(labels))) == flagged
+
+
 def test_a_canal_that_leaves_the_field_is_not_measured(labels):
     measured = measure_spine(labels.with_array(labels.array_kji[:, :, :50]))
     assert {"nothing_measured", "not_measured"} <= codes(measured)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from mskcad.flags import Flag
 from mskcad.images.volume import Volume
@@ -42,7 +43,7 @@ def has_metal(ct: Volume, plane: Planes) -> bool:
     return bool(dense.any() and np.count_nonzero(dense & grid.inside()) >= 3)
 
 
-def about_outline(labels: Volume, line: Centreline, canal: Shapes, sac: Shapes) -> Iterator[Flag]:
+def about_outline(labels: Volume, line: Centreline, canal: Shapes, sac: Shapes, sacrum_mm: float) -> Iterator[Flag]:
     canal_gap = not np.trim_zeros(line.slices_with_canal).all()
     raised = {
         NOTHING_MEASURED: np.isnan(canal.area_mm2).all() and np.isnan(sac.area_mm2).all(),
@@ -50,7 +51,17 @@ def about_outline(labels: Volume, line: Centreline, canal: Shapes, sac: Shapes) 
         THICK_SLICES: line.slice_mm > 5.1 and line.length_mm > 0,
         COARSE_PIXELS: pixel_size_mm(labels, line) > 1.55,
         CANAL_GAP: canal_gap,
-        SAC_GAP: line.slices_with_sac.any() and not np.trim_zeros(line.slices_with_sac).all(),
+        SAC_GAP: _has_sac_gap(labels, line, sacrum_mm),
         STRAY_CANAL: line.stray_share > 0.1,
     }
     return (flag for flag, holds in raised.items() if holds)
+
+
+def _has_sac_gap(labels: Volume, line: Centreline, sacrum_mm: float) -> bool:
+    """A gap within the sacrum does not count: the sac ends there, and nerve roots below it look the same."""
+    gaps = np.flatnonzero(ndimage.binary_fill_holes(line.slices_with_sac) & ~line.slices_with_sac)
+    if sacrum_mm < line.length_mm:
+        points_lps = line.planes.at([0, sacrum_mm]).centre_lps - labels.ijk_to_lps[:3, 3]
+        top, sacrum = points_lps @ np.linalg.inv(labels.ijk_to_lps)[2 - line.axis, :3]
+        gaps = gaps[(gaps - sacrum) * (sacrum - top) <= 0]
+    return bool(len(gaps))

@@ -48,7 +48,7 @@ def measure_spine(labels: Volume, ct: Volume | None = None, options: MeasureOpti
         _narrowest(labels, line, layout, levels, along.distance_mm, shapes.area_mm2, measure)
         for shapes, measure in ((canal, "canal_area_mm2"), (sac, "sac_area_mm2"))
     )
-    flags = (*layout.flags, *level_flags, *doubts.about_outline(labels, line, canal, sac))
+    flags = (*layout.flags, *level_flags, *doubts.about_outline(labels, line, canal, sac, layout.sacrum_mm))
     return SpineMeasurements(
         levels=levels,
         naming=layout.naming,
