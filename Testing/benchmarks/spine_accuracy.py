@@ -171,10 +171,7 @@ def score_sacrum(model):
     l5, s1 = vertebrae.array_kji == 27, vertebrae.array_kji == 26
     discs = ndimage.label(disc)[0]
     l5_s1 = discs == np.bincount(discs[disc & ndimage.binary_dilation(s1)]).argmax()
-    # The reference ends at S1, and the outlines run on into S2.
-    reached = np.flatnonzero(body.any(axis=(1, 2)))
-    for name, slices in (("all slices", slice(None)), ("the slices with a reference", reached)):
-        print(f"Body Dice on {name}: {overlap_scores(confusion(body[slices], labels[slices] == BODY, 2))['DSC']:.3f}")
+    print(f"Body Dice: {overlap_scores(confusion(body, labels == BODY, 2))['DSC']:.3f}")
     for name, part in (("L5's body", l5 & body), ("S1's body", s1 & body), ("the L5-S1 disc", l5_s1)):
         print(f"Of {name}, labelled as body: {np.mean(labels[part] == BODY):.1%}")
     print(f"Of S1, labelled as canal: {np.isin(labels[s1], (CANAL, SAC)).mean():.1%}")
