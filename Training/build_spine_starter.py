@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=STARTERS / "spine", help="default: the package's starter")
     parser.add_argument("--work", type=Path, default=Path("build/spine-starter"), help="default: %(default)s")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--minutes", type=float, default=105, help="of training the starter; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=125, help="of training the starter; default: %(default)s")
     parser.add_argument("--fold-minutes", type=float, default=20, help="for each VerSe patient; default: %(default)s")
     parser.add_argument("--recipe", default="spine-starter-cpu", help="take spine-starter with a GPU")
     parser.add_argument("--tiles", type=int, default=12_000, help="110 kB of memory each; default: %(default)s")

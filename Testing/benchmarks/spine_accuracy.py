@@ -171,7 +171,10 @@ def score_sacrum(model):
     l5, s1 = vertebrae.array_kji == 27, vertebrae.array_kji == 26
     discs = ndimage.label(disc)[0]
     l5_s1 = discs == np.bincount(discs[disc & ndimage.binary_dilation(s1)]).argmax()
-    print(f"Body Dice: {overlap_scores(confusion(body, labels == BODY, 2))['DSC']:.3f}")
+    # The reference ends with S1, so any of S2 in the outline counts as wrong.
+    nearest = ndimage.distance_transform_edt(vertebrae.array_kji == 0, return_distances=False, return_indices=True)
+    for name, part in (("everywhere", ...), ("down to L5", ~s1[tuple(nearest)])):
+        print(f"Body Dice {name}: {overlap_scores(confusion(body[part], labels[part] == BODY, 2))['DSC']:.3f}")
     for name, part in (("L5's body", l5 & body), ("S1's body", s1 & body), ("the L5-S1 disc", l5_s1)):
         print(f"Of {name}, labelled as body: {np.mean(labels[part] == BODY):.1%}")
     print(f"Of S1, labelled as canal: {np.isin(labels[s1], (CANAL, SAC)).mean():.1%}")

@@ -65,10 +65,12 @@ def test_a_long_gap_is_left_unlabelled():
 
 def test_beyond_the_rings_only_the_front_of_a_body_and_its_rim_are_labelled():
     before, _ = derive_body_and_canal(two_vertebrae(), 2)
-    labels = with_bodies_beyond_rings(before, two_vertebrae(), 2)
+    vertebrae = two_vertebrae()
+    vertebrae[2:8, 30:75, 16:28] = 21  # A pedicle and an arch, thick enough to pass as body.
+    labels = with_bodies_beyond_rings(before, vertebrae, 2)
     assert np.array_equal(labels[6:26], before[6:26])
-    assert (labels[3][circle(25, 17) & (Y < 35)] == BODY).all()
-    assert (labels[1][circle(25, 9)] == BACKGROUND).all()
+    assert (labels[3][circle(25, 17) & (Y < 31)] == BODY).all()
+    assert (labels[1][circle(20, 9)] == BACKGROUND).all()
     assert (labels[3, 40:] == UNLABELLED).all() and (labels[0] == UNLABELLED).all()
 
 

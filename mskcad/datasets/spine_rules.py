@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from mskcad.images.pieces import largest_piece
-from mskcad.spine.labels import BODY, CANAL_OR_SAC, UNLABELLED
+from mskcad.spine.labels import BACKGROUND, BODY, CANAL_OR_SAC, UNLABELLED
 
 Mask = NDArray[np.bool_]
 
@@ -21,8 +21,8 @@ LONGEST_GAP_MM = 28
 CUT_BEHIND_CANAL_FRONT_MM = 3
 BODY_ERODE_MM, BODY_REGROW_MM = 4, 8
 # A wider rim would reach well into the sacrum, which VerSe leaves unlabelled.
-RIM_MM, UNSURE_BACK_MM = 3, 9
-SMALLEST_BODY_MM3 = 5000
+RIM_MM = 3
+SURE_BEHIND_MIDDLE_MM, THINNEST_BODY_MM = 7, 13
 
 
 def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> tuple[NDArray[np.uint8], list[int]]:
@@ -63,18 +63,21 @@ def with_bodies_beyond_rings(
 
     The back of each body stays `UNLABELLED`, since the canal decides where it is cut.
     """
-    spacing, bodies = (slice_mm, 1.0, 1.0), np.zeros(vertebrae_zyx.shape, bool)
-    for value, box in enumerate(ndimage.find_objects(vertebrae_zyx), 1):
+    spacing, rows = (slice_mm, 1.0, 1.0), np.arange(labels_zyx.shape[1])[:, None]
+    labels, unknown = labels_zyx.copy(), labels_zyx == UNLABELLED
+    for value in np.unique(vertebrae_zyx)[1:]:
+        vertebra = vertebrae_zyx == value
+        depth = _depth_mm(vertebra, spacing)
         # Of a vertebra at the end of the labels, only the arch may be there.
-        if box and (body := _body(vertebrae_zyx[box] == value, spacing)).sum() * slice_mm > SMALLEST_BODY_MM3:
-            bodies[box] |= body
-    near = ndimage.distance_transform_edt(~bodies, sampling=spacing) <= RIM_MM
-    depth = near.sum(axis=1, keepdims=True)
-    in_midline = near & (depth >= 0.8 * depth.max(axis=2, keepdims=True))
-    rows = np.arange(bodies.shape[1])[:, None]
-    back = (rows * in_midline).max(axis=(1, 2), keepdims=True)
-    known = near & (rows < back - UNSURE_BACK_MM) & (bodies | (vertebrae_zyx == 0)) & (labels_zyx == UNLABELLED)
-    return np.where(known, bodies * np.uint8(BODY), labels_zyx)
+        if depth.max() < THINNEST_BODY_MM / 2:
+            continue
+        # Without the cut, thick pedicles would join the arch to the body.
+        front = rows < ndimage.center_of_mass(depth > 0.7 * depth.max())[1] + SURE_BEHIND_MIDDLE_MM
+        body = _body(vertebra, spacing)
+        rim = (ndimage.distance_transform_edt(~body, sampling=spacing) <= RIM_MM) & (vertebrae_zyx == 0)
+        labels[unknown & front & rim] = BACKGROUND
+        labels[unknown & front & body] = BODY
+    return labels
 
 
 def opened(mask: Mask, radius_px: float) -> Mask:

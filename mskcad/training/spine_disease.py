@@ -75,7 +75,7 @@ def paint_disease(batch: Batch) -> Batch:
         (
             (_narrow_bone, 0.2),
             (_disc_bulge, 0.35),
-            (_thick_ligaments_or_facets, 0.2),
+            (thick_ligaments_or_facets, 0.2),
             (_epidural_fat, 0.05),
             (_sac_contrast, 0.06),
             (_porous_bone, 0.12),
@@ -126,7 +126,8 @@ def _disc_bulge(canvas: Canvas) -> None:
     _press_on_sac(canvas, cover * (found & near), canvas.between(68, 120))
 
 
-def _thick_ligaments_or_facets(canvas: Canvas) -> None:
+def thick_ligaments_or_facets(canvas: Canvas) -> None:
+    """They press on the sac from behind, on both sides."""
     found, y, x, ry, rx = canvas.extent(canvas.labels == SAC)
     left, right = (
         canvas.ellipse(

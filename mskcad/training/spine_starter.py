@@ -30,7 +30,9 @@ from mskcad.training.spine_variety import vary_patient, vary_scanner
 # No model sees the first, so that the shipped one can be tested. No fold sees the second, which has two series.
 NEVER_SEEN, SEEN_BY_NO_FOLD = "HCC_007", "KiTS-00000"
 # Each round's share of the minutes.
-STARTER_ROUNDS, FOLD_ROUNDS = (0.1, 0.17, 0.25, 0.48), (0.35, 0.65)
+STARTER_ROUNDS, FOLD_ROUNDS = (0.08, 0.14, 0.21, 0.4, 0.17), (0.35, 0.65)
+# From this round on the network is settled, and learns at this share of the recipe's rate.
+_SETTLED_ROUND, _SETTLED_RATE = 4, 0.4
 _CANAL_REACH_MM = 20
 
 
@@ -75,7 +77,7 @@ class Build:
         for index, each in enumerate(minutes):
             if not ((folder := self.work / f"{name}-{index + 1}") / CARD_FILE).exists():
                 part = portion(progress, sum(minutes[:index]) / sum(minutes), sum(minutes[: index + 1]) / sum(minutes))
-                self._round(folder, scans, teacher, each, tiles, self.recipe.seed + index, part)
+                self._round(folder, scans, teacher, each, tiles, index, part)
             teacher = load_model(folder, "spine")
 
     def _round(
@@ -85,10 +87,12 @@ class Build:
         teacher: Model | None,
         minutes: float,
         tiles: int,
-        seed: int,
+        index: int,
         progress: Progress,
     ) -> None:
-        segmenter = self.recipe.segmenter_card()
+        segmenter, stage, seed = self.recipe.segmenter_card(), self.recipe.segmenter, self.recipe.seed + index
+        if index >= _SETTLED_ROUND:
+            stage = replace(stage, learning_rate=_SETTLED_RATE * stage.learning_rate)
         if teacher:
             network, runtime = load_network(teacher), teacher.runtime(threads=torch.get_num_threads())
             scans = [scan if scan.kind == "verse" else label_with_model(scan, runtime) for scan in scans]
@@ -98,7 +102,7 @@ class Build:
         fit(
             network,
             Tiles(*starter_tiles(scans, tiles, seed)),
-            self.recipe.segmenter,
+            stage,
             minutes=minutes,
             checkpoints=folder.with_name(f"{folder.name}-checkpoints"),
             seed=seed,

@@ -9,14 +9,15 @@ from torch.nn import functional
 
 from mskcad.spine.labels import BODY, SAC
 from mskcad.training.sources import Batch
-from mskcad.training.spine_disease import BONE_ABOVE_HU, Canvas, paint_disease, paint_some
+from mskcad.training.spine_disease import BONE_ABOVE_HU, Canvas, paint_disease, paint_some, thick_ligaments_or_facets
 
 _CROP_SIDES = (96, 96, 96, 112, 128, 160)
 
 
 def vary_patient(batch: Batch) -> Batch:
     """Alter tiles before augmentation."""
-    return paint_disease(paint_some(batch, ((_fatty_marrow, 0.15), (_nerve_roots, 0.25))))
+    painters = (_fatty_marrow, 0.15), (_nerve_roots, 0.15), (thick_ligaments_or_facets, 0.25)
+    return paint_disease(paint_some(batch, painters))
 
 
 def vary_scanner(batch: Batch) -> Batch:
@@ -44,9 +45,9 @@ def _fatty_marrow(canvas: Canvas) -> None:
 
 
 def _nerve_roots(canvas: Canvas) -> None:
-    """Roots and cord take up contrast. Unlike a bulge they lie within the sac, which keeps its outline."""
+    """Roots and cord take up contrast. Painted any brighter, they teach the network that a ligament is sac."""
     clumps = (_mean_around(_mean_around(torch.randn_like(canvas.images), 3), 3) * 4 + 0.4).clamp(0, 1)
-    canvas.images = canvas.images + _mean_around(canvas.labels == SAC, 3) ** 2 * clumps * canvas.between(15, 55)
+    canvas.images = canvas.images + _mean_around(canvas.labels == SAC, 3) ** 2 * clumps * canvas.between(10, 35)
 
 
 def _low_dose(canvas: Canvas) -> None:
