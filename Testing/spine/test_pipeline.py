@@ -117,11 +117,12 @@ def test_a_full_field_scan_has_labels_only_at_the_spine(pipeline, shared_data):
     folder = shared_data / "ct" / "totalsegmentator-example"
     labels = pipeline.segment(read_ct(folder / "ct.nii.gz")).labels.array_kji
     vertebrae = read_labels(folder / "vertebrae.nii.gz").array_kji
-    away_mm = ndimage.distance_transform_edt(vertebrae == 0, sampling=3)
-    # The reference ends at S1, and the outlines run on into S2 and S3.
-    above = np.flatnonzero(vertebrae.any(axis=(1, 2)))[0] < np.arange(len(labels))[:, None, None]
-    assert away_mm[(labels == BODY) & above].max() < 13 and away_mm[(labels > 0) & above].max() < 30
-    assert away_mm[labels > 0].max() < 50
+    away_mm, nearest = ndimage.distance_transform_edt(vertebrae == 0, sampling=3, return_indices=True)
+    # The reference ends at S1, and the outlines run on into S2 and S3, which are no wider.
+    sacral = (labels > 0) & (vertebrae[tuple(nearest)] == 26)
+    assert away_mm[(labels > 0) & ~sacral].max() < 13 and away_mm[sacral].max() < 50
+    assert np.ptp(np.nonzero(sacral)[2]) <= np.ptp(np.nonzero(vertebrae == 26)[2]) + 4
+    assert np.mean(labels[vertebrae == 26] == BODY) > 0.65
     for level in range(27, 33):  # L5 to T12
         assert np.mean(labels[vertebrae == level] == BODY) > 0.45
 

@@ -50,6 +50,7 @@ def starter_card(segmenter: SegmenterCard, training_cases: tuple[str, ...]) -> M
             "In a noisy, low-dose scan the sac can be read too small.",
             "Under painted thick ligaments, facet overgrowth, screws or myelography, the sac is out by 16 to 18 mm².",
             "Outlines end anywhere from S2 down. The body can bridge the L5-S1 disc, and the canal can enter S1.",
+            "In the sacrum the body can take in part of the foramina.",
             "The body ends in a straight cut across the pedicles. In slices over 5 mm thick, bodies can merge.",
             "It has seen no neck, no child and no spine after surgery.",
         ),
