@@ -88,7 +88,7 @@ def _canal_centres(scan: Scan) -> NDArray[np.float64]:
     low = (np.diff(course_y, append=course_y[-1]) / scan.slice_mm < -_LOW_SLOPE) & (slices < slices[course_y.argmin()])
     area = body[slices].sum(axis=(1, 2))
     at_disc = area < 0.8 * ndimage.maximum_filter1d(area, 1 + 2 * round(15 / scan.slice_mm))
-    return np.repeat(centres, 1 + (2 * low + at_disc) * canal.any(axis=(1, 2))[slices], axis=0)
+    return np.repeat(centres, 1 + (2 * low + at_disc) * canal[slices].any(axis=(1, 2)), axis=0)
 
 
 def _anywhere(scan: Scan, random: np.random.Generator) -> Tiles:

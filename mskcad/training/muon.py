@@ -3,8 +3,6 @@
 torch's own takes only matrices, works in bfloat16, and is missing from the older releases that Slicer may have.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -20,7 +18,7 @@ class Muon(torch.optim.AdamW):
     """Convolutions between feature maps step along their orthogonalised momentum. AdamW takes the rest."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is None or weight.ndim != 4 or min(weight.shape[:2]) < _FEWEST_CHANNELS:
