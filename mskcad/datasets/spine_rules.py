@@ -51,7 +51,7 @@ def derive_body_and_canal(vertebrae_zyx: NDArray[np.uint8], slice_mm: float) -> 
     cut = np.where(in_front, vertebrae_zyx, 0)
     labels = np.where(canal, np.uint8(CANAL_OR_SAC), np.uint8(0))
     for value, box in boxes.items():
-        labels[box][_body(cut[box] == value, spacing)] = BODY
+        labels[box][_body(_depth_mm(cut[box] == value, spacing), spacing)] = BODY
     labels[~known] = UNLABELLED
     return labels, sorted(rings)
 
@@ -66,14 +66,13 @@ def with_bodies_beyond_rings(
     spacing, rows = (slice_mm, 1.0, 1.0), np.arange(labels_zyx.shape[1])[:, None]
     labels, unknown = labels_zyx.copy(), labels_zyx == UNLABELLED
     for value in np.unique(vertebrae_zyx)[1:]:
-        vertebra = vertebrae_zyx == value
-        depth = _depth_mm(vertebra, spacing)
+        depth = _depth_mm(vertebrae_zyx == value, spacing)
         # Of a vertebra at the end of the labels, only the arch may be there.
         if depth.max() < THINNEST_BODY_MM / 2:
             continue
         # Without the cut, thick pedicles would join the arch to the body.
-        front = rows < ndimage.center_of_mass(depth > 0.7 * depth.max())[1] + SURE_BEHIND_MIDDLE_MM
-        body = _body(vertebra, spacing)
+        front = rows < _middle_y(depth) + SURE_BEHIND_MIDDLE_MM
+        body = _body(depth, spacing)
         rim = (ndimage.distance_transform_edt(~body, sampling=spacing) <= RIM_MM) & (vertebrae_zyx == 0)
         labels[unknown & front & rim] = BACKGROUND
         labels[unknown & front & body] = BODY
@@ -90,9 +89,13 @@ def _depth_mm(mask: Mask, spacing: tuple[float, ...]) -> NDArray[np.float64]:
     return ndimage.distance_transform_edt(np.pad(mask, 1), sampling=spacing)[1:-1, 1:-1, 1:-1]
 
 
+def _middle_y(depth_mm: NDArray[np.float64]) -> float:
+    """The row of a vertebra's thickest part, which is the middle of its body."""
+    return float(ndimage.center_of_mass(depth_mm > 0.7 * depth_mm.max())[1])
+
+
 def _rings(vertebra: Mask, box: tuple[slice, ...], spacing: tuple[float, ...]) -> dict[int, Mask]:
-    depth = _depth_mm(vertebra[box], spacing)
-    body_y = box[1].start + ndimage.center_of_mass(depth > 0.7 * depth.max())[1]
+    body_y = box[1].start + _middle_y(_depth_mm(vertebra[box], spacing))
     rings = {}
     for index in range(box[0].start, box[0].stop):
         holes, count = ndimage.label(ndimage.binary_fill_holes(vertebra[index]) & ~vertebra[index])
@@ -116,9 +119,9 @@ def _blend(low: Mask, high: Mask, share: float) -> Mask:
     return distance > 0
 
 
-def _body(vertebra: Mask, spacing: tuple[float, ...]) -> Mask:
+def _body(depth_mm: NDArray[np.float64], spacing: tuple[float, ...]) -> Mask:
     """The thick part of a vertebra, without the stubs of its pedicles and processes."""
-    core = largest_piece(_depth_mm(vertebra, spacing) > BODY_ERODE_MM)
-    return (
-        vertebra & (ndimage.distance_transform_edt(~core, sampling=spacing) <= BODY_REGROW_MM) if core.any() else core
-    )
+    core = largest_piece(depth_mm > BODY_ERODE_MM)
+    if not core.any():
+        return core
+    return (depth_mm > 0) & (ndimage.distance_transform_edt(~core, sampling=spacing) <= BODY_REGROW_MM)
